@@ -58,18 +58,16 @@ func (cs checksums) contradict(want ...checksum) error {
 	for _, got := range cs {
 		for _, w := range want {
 			if got.algorithm() == w.algorithm() && got != w {
-				return &mismatchError{got: got, want: w}
+				return errMismatch(got, w)
 			}
 		}
 	}
 	return nil
 }
 
-type mismatchError struct{ got, want checksum }
-
-func (e *mismatchError) Error() string {
-	return fmt.Sprintf("the checksum does not match: expected %s, got %s; the file is incomplete, altered or another build, "+
-		"so fetch it again, or update the checksum if you trust the new file (it covers the file as published, before decompression)", e.want, e.got)
+func errMismatch(got, want checksum) error {
+	return fmt.Errorf("the checksum does not match: expected %s, got %s; the file is incomplete, altered or another build, so fetch it again, "+
+		"and if you gave the checksum, make sure it is this build's and covers the file as published, before decompression", want, got)
 }
 
 // hasher computes SHA-256, and SHA-512 too if that is wanted.

@@ -35,10 +35,7 @@ type source struct {
 	digest string
 }
 
-var (
-	schemePattern    = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9+.-]+://`)
-	extensionPattern = regexp.MustCompile(`\.[A-Za-z][A-Za-z0-9]*$`)
-)
+var extensionPattern = regexp.MustCompile(`\.[A-Za-z][A-Za-z0-9]*$`)
 
 func parseSource(text string, catalogue []Entry) (source, error) {
 	text = strings.TrimSpace(text)

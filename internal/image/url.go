@@ -13,8 +13,7 @@ import (
 func parseWebURL(text string) (*url.URL, error) {
 	u, err := url.Parse(text)
 	switch {
-	// A password with a bare / ? or # in it would be taken for host and path.
-	case err != nil, u.User == nil && u.Port() != "" && strayCredentialsPattern.MatchString(text):
+	case err != nil:
 		return nil, errors.New("the URL is malformed; check its host and port, and percent-encode special characters in it")
 	case u.Scheme != "http" && u.Scheme != "https":
 		return nil, fmt.Errorf("%s URLs are not supported; use https, http or file, or download the file and give its path", u.Scheme)
@@ -49,7 +48,7 @@ func Redact(text string) string {
 	text = strings.TrimSpace(text)
 	if u, err := parseWebURL(text); err == nil {
 		text = redactURL(u)
-	} else if scheme := looseSchemePattern.FindString(text); scheme != "" && !strings.HasPrefix(strings.ToLower(text), "file:///") {
+	} else if scheme := schemePattern.FindString(text); scheme != "" && !strings.HasPrefix(strings.ToLower(text), "file:///") {
 		rest := text[len(scheme):]
 		at, query := strings.LastIndex(rest, "@"), strings.IndexAny(rest+"?", "?#")
 		// With the @ after the ?, either side of it could be the secret.
@@ -65,9 +64,9 @@ func Redact(text string) string {
 }
 
 var (
-	strayCredentialsPattern = regexp.MustCompile(`^[^/]*//[^/?#@]*[/?#][^/?@=]*@[^/?]*/`)
-	looseSchemePattern      = regexp.MustCompile(`^(?:[A-Za-z][A-Za-z0-9+.-]+://|(?i:https?):/?)`)
-	quotedURLPattern        = regexp.MustCompile(`"[^"]*[?@][^"]*"`)
+	// schemePattern also takes "https:/host" for a URL, if a malformed one.
+	schemePattern    = regexp.MustCompile(`^(?:[A-Za-z][A-Za-z0-9+.-]+://|(?i:https?):/)`)
+	quotedURLPattern = regexp.MustCompile(`"[^"]*[?@][^"]*"`)
 )
 
 // describeNetError words a transport error without the URLs that net/http
