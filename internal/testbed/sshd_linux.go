@@ -5,6 +5,7 @@ import (
 	"encoding/pem"
 	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -61,8 +62,14 @@ UsePAM no
 PasswordAuthentication no
 KbdInteractiveAuthentication no
 MaxStartups 100
+LogLevel ERROR
 `, address, s.path("host_key"), authorized), 0o644)
-	startServer(t, "sshd", s, d.Command(Need(t, "sshd"), "-D", "-e", "-f", conf)).awaitListening(t, "tcp", address)
+	args := []string{"-D", "-e", "-f", conf}
+	// Since 9.8, sshd turns away an address after a few failed logins, and all tests share one.
+	if lenient := append(args, "-o", "PerSourcePenalties=no"); exec.Command(Need(t, "sshd"), append(lenient, "-t")...).Run() == nil {
+		args = lenient
+	}
+	startServer(t, "sshd", s, d.Command(Need(t, "sshd"), args...)).awaitListening(t, "tcp", address)
 	return srv
 }
 

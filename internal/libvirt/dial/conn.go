@@ -1,7 +1,10 @@
 package dial
 
 import (
+	"bytes"
+	"encoding/binary"
 	"errors"
+	"fmt"
 	"io"
 	"io/fs"
 	"net"
@@ -11,38 +14,86 @@ import (
 	"time"
 )
 
-// conn presents a stream to go-libvirt, and makes up for two of its habits: it never closes a
-// connection that the other side has ended, and it takes any four bytes for a length to allocate.
+// A packet is its length, six words of header, and a payload. Words are 32 bits, big-endian.
+const (
+	headerSize    = 28
+	maxPacketSize = 32<<20 + 4
+	typeOffset    = 19 // the low byte of the type: 0 for a call, 1 for a reply
+	firstByte     = 0  // of the daemon's first reply, which is short
+
+	// closeHeader starts the call that closes a connection, and its reply: length, program,
+	// version and procedure.
+	closeHeader = "\x00\x00\x00\x1c" + "\x20\x00\x80\x86" + "\x00\x00\x00\x01" + "\x00\x00\x00\x02"
+)
+
+// conn presents a stream to go-libvirt in whole packets. That library takes any four bytes for a
+// length to allocate, and never closes a connection that the other side has ended.
 type conn struct {
-	io.ReadWriteCloser
-	shut    func()
-	heard   bool
-	foreign atomic.Bool // the peer speaks some other protocol
+	stream io.ReadWriter
+	shut   func()
+	unread bytes.Reader
+
+	// foreign is set if the peer speaks some other protocol.
+	foreign atomic.Bool
+	// closeReply is the reply that Disconnect waits for. virt-ssh-helper exits without passing it
+	// on, so the end of the stream stands in for it.
+	closeReply atomic.Pointer[[]byte]
 }
 
 func newConn(stream io.ReadWriteCloser) *conn {
 	// A stream that fails to close has already broken, and that error has been reported.
-	return &conn{ReadWriteCloser: stream, shut: sync.OnceFunc(func() { _ = stream.Close() })}
+	return &conn{stream: stream, shut: sync.OnceFunc(func() { _ = stream.Close() })}
 }
 
 func (c *conn) Read(p []byte) (int, error) {
-	n, err := c.ReadWriteCloser.Read(p)
-	if n > 0 && !c.heard {
-		c.heard = true
-		if p[0] != firstByte {
-			c.foreign.Store(true)
-			n, err = 0, io.EOF
+	if c.unread.Len() == 0 {
+		packet, err := c.readPacket()
+		if err != nil {
+			c.shut()
+			reply := c.closeReply.Swap(nil)
+			if reply == nil {
+				return 0, io.EOF
+			}
+			packet = *reply
+		} else if isClose(packet) {
+			c.closeReply.Store(nil)
 		}
+		c.unread.Reset(packet)
 	}
-	if err != nil {
-		c.shut()
-		return n, io.EOF
-	}
-	return n, nil
+	return c.unread.Read(p)
 }
 
-// firstByte starts libvirt's first reply, being the top of a small big-endian length.
-const firstByte = 0
+func (c *conn) readPacket() ([]byte, error) {
+	var length [4]byte
+	if _, err := io.ReadFull(c.stream, length[:]); err != nil {
+		return nil, err
+	}
+	size := binary.BigEndian.Uint32(length[:])
+	if size < headerSize || size > maxPacketSize {
+		c.foreign.Store(true)
+		return nil, fmt.Errorf("a packet cannot have %d bytes", size)
+	}
+	packet := make([]byte, size)
+	_, err := io.ReadFull(c.stream, packet[copy(packet, length[:]):])
+	return packet, err
+}
+
+func (c *conn) Write(p []byte) (int, error) {
+	if !isClose(p) {
+		return c.stream.Write(p)
+	}
+	reply := bytes.Clone(p)
+	reply[typeOffset] = 1
+	c.closeReply.Store(&reply)
+	if _, err := c.stream.Write(p); err != nil {
+		c.shut()
+	}
+	return len(p), nil
+}
+
+func isClose(packet []byte) bool {
+	return len(packet) == headerSize && bytes.HasPrefix(packet, []byte(closeHeader))
+}
 
 func (c *conn) Close() error {
 	c.shut()

@@ -110,8 +110,6 @@ func (t Target) explainRefusal(err error) error {
 		return fmt.Errorf("polkit refused access (%w). %s", err, t.groupFix())
 	case code == libvirt.ErrNoConnect:
 		return fmt.Errorf("%w. Install libvirt's QEMU driver (libvirt-daemon-driver-qemu) and restart the daemon", err)
-	case strings.Contains(refusal.Message, "unexpected") && strings.Contains(refusal.Message, "URI path"):
-		return fmt.Errorf("%w. Make /system or /session in the URL match the daemon behind the socket", err)
 	}
 	return err
 }

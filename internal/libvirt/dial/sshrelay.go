@@ -43,12 +43,12 @@ func (t Target) relayScript() string {
 	add(`test -w "$s" || stop ` + noAccess)
 
 	// OpenBSD's netcat lingers after its input ends unless given -N; BusyBox's has no -U.
-	add(`netcat() { has "$1" && case $("$1" -h 2>&1) in *-N*-U*) exec "$1" -N -U "$s";; *-U*) exec "$1" -U "$s";; esac; }`)
+	add(`try() { has "$1" && case $("$1" -h 2>&1) in *-N*-U*) exec "$1" -N -U "$s";; *-U*) exec "$1" -U "$s";; esac; }`)
 	if p.netcat != "" {
 		add(`n=` + shellJoin([]string{p.netcat}))
-		add(`netcat "$n"; has "$n" && exec "$n" -U "$s"; stop ` + noNetcat)
+		add(`try "$n"; has "$n" && exec "$n" -U "$s"; stop ` + noNetcat)
 	} else {
-		add(`netcat nc; netcat ncat; has socat && exec socat - "UNIX-CONNECT:$s"; stop ` + noRelay)
+		add(`try nc; try ncat; has socat && exec socat - "UNIX-CONNECT:$s"; stop ` + noRelay)
 	}
 	return strings.Join(steps, "; ")
 }
