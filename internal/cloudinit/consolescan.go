@@ -68,7 +68,7 @@ var (
 	finishedPattern = regexp.MustCompile(`Cloud-init v\. \S+ finished at .*\. Datasource (DataSource\w+).*\. +Up [\d.]+ seconds`)
 	loggedPattern   = regexp.MustCompile(` - [\w.]+\[(?:WARNING|ERROR|CRITICAL)\]: (.+)`)
 	modulePattern   = regexp.MustCompile(`^Running module ([\w-]+) \(.*\) failed`)
-	loginPattern    = regexp.MustCompile(`^[\w.()-]+ login:`)
+	loginPattern    = regexp.MustCompile(`^[\w.()-]+ login: *`)
 )
 
 // read takes one line; whole is false for a last line that may yet grow.
@@ -76,9 +76,12 @@ func (c *console) read(line string, whole bool) {
 	if line == "" {
 		return
 	}
-	if strings.Contains(line, " login:") && loginPattern.MatchString(line) && !strings.HasPrefix(line, "Last login:") {
-		c.loginPrompt = true
-		c.advance(stageSystem)
+	if strings.Contains(line, " login:") && !strings.HasPrefix(line, "Last login:") {
+		// The prompt ends in no newline, so the next output continues its line.
+		if prompt := loginPattern.FindString(line); prompt != "" {
+			line, c.loginPrompt = line[len(prompt):], true
+			c.advance(stageSystem)
+		}
 	}
 	if strings.Contains(line, bulletinMark) {
 		c.readBulletin(line)
@@ -105,10 +108,15 @@ func stageRank(stage string) int {
 	return slices.Index([]string{stageFirmware, stageLoader, stageKernel, stageSystem, stageLocal, stageNetwork, stageConfig, stageFinal}, stage)
 }
 
-// advance moves on to a later stage, which shows that the boot was not stuck.
+// advance moves on to a later stage, which shows that the boot was not stuck,
+// except for the stages of cloud-init that run in emergency mode too.
 func (c *console) advance(stage string) {
-	if stageRank(stage) > stageRank(c.stage) {
-		c.stage, c.stuck = stage, ""
+	if stageRank(stage) <= stageRank(c.stage) {
+		return
+	}
+	c.stage = stage
+	if stage != stageLocal && stage != stageNetwork {
+		c.stuck = ""
 	}
 }
 

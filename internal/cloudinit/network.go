@@ -21,6 +21,16 @@ type NIC struct {
 
 func (n NIC) usesDHCP() bool { return !n.Address.IsValid() }
 
+// nameServers leaves a static interface the servers of its own IP version, if
+// there are any: NetworkManager rejects servers of a version that is turned off.
+func (n NIC) nameServers(all []netip.Addr) []netip.Addr {
+	own := slices.DeleteFunc(slices.Clone(all), func(a netip.Addr) bool { return a.Is4() != n.Address.Addr().Is4() })
+	if n.usesDHCP() || len(own) == 0 {
+		return all
+	}
+	return own
+}
+
 func (n NIC) check() error {
 	switch {
 	case !macPattern.MatchString(n.MAC):
@@ -102,7 +112,7 @@ func (s Seed) ethernet(index int) *yaml.Node {
 		set(device, "routes", list(route))
 	}
 	if len(s.DNS) > 0 {
-		set(device, "nameservers", mapping(field{"addresses", addressList(s.DNS)}))
+		set(device, "nameservers", mapping(field{"addresses", addressList(nic.nameServers(s.DNS))}))
 	}
 
 	// The boot waits for the first interface, and for the first that can lead
