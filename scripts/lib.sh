@@ -2,7 +2,7 @@
 # What every script here shares: locations, messages, root access and package installs.
 
 REPO=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
-DEV_CACHE=${XDG_CACHE_HOME:-$HOME/.cache}/guestform-dev
+DEV_CACHE=${GUESTFORM_DEV_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/guestform-dev}
 TOOLS_BIN=$REPO/.tools/bin
 # shellcheck disable=SC2034 # for the scripts that source this file
 readonly REPO DEV_CACHE TOOLS_BIN
@@ -50,4 +50,15 @@ install_packages() {
 	as_root env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=300 -o Dpkg::Use-Pty=0 \
 		install --no-install-recommends "${missing[@]}" >&2 ||
 		die "apt could not install ${missing[*]}. Fix what it reports above, then run this again."
+}
+
+has_systemd() { [[ -d /run/systemd/system ]]; }
+
+# install_libvirt installs what it takes to run a guest and log in to it.
+install_libvirt() {
+	local emulator=(qemu-system-x86 ovmf)
+	[[ $(uname -m) != aarch64 ]] || emulator=(qemu-system-arm qemu-efi-aarch64 ipxe-qemu)
+	install_packages "running virtual machines" "${emulator[@]}" qemu-utils \
+		libvirt-daemon-system libvirt-daemon-driver-qemu libvirt-clients \
+		dnsmasq-base iproute2 iptables openssh-client
 }

@@ -1,0 +1,33 @@
+SHELL := bash
+export PATH := $(CURDIR)/.tools/bin:$(PATH)
+
+.PHONY: build check docs go image lint quickstart test
+
+build: go
+	CGO_ENABLED=0 go build -o bin/guestform ./cmd/guestform
+
+# Installs what is missing, boots examples/first-vm and runs a command in it.
+quickstart:
+	@scripts/quickstart.sh
+
+# About a minute; needs neither root nor libvirt.
+check: go
+	go vet ./...
+	go test -short ./...
+
+# Everything, real guests included. RACE=1 adds the race detector; ARGS goes to go test.
+test:
+	@scripts/test.sh $(ARGS)
+
+lint:
+	@scripts/lint.sh
+
+docs: go
+	go run ./internal/provider/native/gendocs
+
+# The tests' guest image.
+image:
+	@scripts/build-image.sh
+
+go:
+	@scripts/install-tools.sh go

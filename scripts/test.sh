@@ -1,0 +1,58 @@
+#!/usr/bin/env bash
+# Installs what the tests need and runs them all. RACE=1 adds the race detector.
+#
+# usage: test.sh [go test flags]
+set -euo pipefail
+# shellcheck source=scripts/lib.sh
+source "$(dirname "$0")/lib.sh"
+cd "$REPO"
+
+install_test_packages() {
+	local had_sshd=true
+	have sshd || had_sshd=false
+	install_libvirt
+	install_packages "the test bed" openssh-server netcat-openbsd socat dbus polkitd nftables util-linux
+	if ! $had_sshd && has_systemd; then
+		say "Turning off the SSH service that came with openssh-server; the tests run their own"
+		as_root systemctl disable --now ssh.socket ssh.service || say "That failed, so this machine may now accept SSH logins"
+	fi
+}
+
+# test_as_user gives root only the packages that use the test bed. Root keeps its own build cache,
+# and only reads the user's modules and image.
+test_as_user() {
+	local package imports plain=() privileged=() status=0
+	while read -r package imports; do
+		if [[ "$package $imports" == */internal/testbed* ]]; then
+			privileged+=("$package")
+		else
+			plain+=("$package")
+		fi
+	done < <(go list -f '{{.ImportPath}} {{.TestImports}} {{.XTestImports}}' ./...)
+
+	say "Running the test bed's packages as root: they create namespaces and start private daemons"
+	local goroot
+	goroot=$(go env GOROOT)
+	as_root env HOME=/root PATH="$goroot/bin:$PATH" CI="${CI:-}" CHECKPOINT_DISABLE=1 \
+		GUESTFORM_DEV_CACHE="$DEV_CACHE" GOMODCACHE="$(go env GOMODCACHE)" GOPROXY=off GOFLAGS=-buildvcs=false \
+		"${go_test[@]}" "${privileged[@]}" "$@" || status=$?
+	env "${go_test[@]}" "${plain[@]}" "$@" || status=$?
+	return $status
+}
+
+go_test=(go test -count=1 -timeout=40m)
+if [[ ${RACE:-} == 1 ]]; then
+	install_packages "the race detector" gcc libc6-dev
+	go_test=(CGO_ENABLED=1 CC=gcc "${go_test[@]}" -race)
+fi
+
+install_test_packages
+scripts/install-tools.sh go tofu terraform
+scripts/build-image.sh >/dev/null
+go mod download # The tests build the binary where there is no network.
+
+if ((EUID == 0)); then
+	env "${go_test[@]}" ./... "$@"
+else
+	test_as_user "$@"
+fi
