@@ -167,6 +167,7 @@ func TestCheckNetworkConfig(t *testing.T) {
 		{text: v2 + "    addresses: [192.0.2.2]\n", line: 5, want: "prefix length"},
 		{text: v2 + "    addresses: 192.0.2.2/24\n", line: 5, want: "must be a list"},
 		{text: v2 + "    macaddress: 52:54:00:12:34:56\n", line: 5, want: "base 60"},
+		{text: v2 + "    macaddress:\n", line: 5, want: "is missing"},
 		{text: v2 + "\tdhcp4: true\n", line: 5, want: "tab"},
 	} {
 		c.expect(t, CheckNetworkConfig(c.text))

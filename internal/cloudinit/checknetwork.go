@@ -3,7 +3,6 @@ package cloudinit
 import (
 	"fmt"
 	"net/netip"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -119,11 +118,13 @@ func checkDevice(device *yaml.Node) []Problem {
 	return problems
 }
 
-var macPattern = regexp.MustCompile(`^[0-9a-fA-F]{2}(:[0-9a-fA-F]{2}){5}$`)
-
 func checkMAC(mac *yaml.Node) []Problem {
-	if shapeOf(mac) == shapeNumber {
+	switch {
+	case mac == nil:
+	case shapeOf(mac) == shapeNumber:
 		return []Problem{errorAt(mac.Line, "YAML reads a MAC address without letters as a number in base 60; put it in quotes")}
+	case mac.Value == "" || shapeOf(mac) != shapeText:
+		return []Problem{errorAt(mac.Line, "the MAC address is missing here; write it in quotes, like \"52:54:00:12:34:56\"")}
 	}
 	return nil
 }
