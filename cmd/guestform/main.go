@@ -1,0 +1,55 @@
+// Command guestform is the CLI and, when an engine starts it, the provider.
+package main
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"runtime/debug"
+
+	"github.com/hashicorp/terraform-plugin-framework/providerserver"
+	"github.com/hashicorp/terraform-plugin-go/tfprotov6"
+
+	"github.com/guestform/guestform/internal/cli"
+	"github.com/guestform/guestform/internal/engine"
+	"github.com/guestform/guestform/internal/hypervisor"
+	"github.com/guestform/guestform/internal/machine"
+	"github.com/guestform/guestform/internal/owner"
+	"github.com/guestform/guestform/internal/progress"
+	"github.com/guestform/guestform/internal/provider/native"
+	"github.com/guestform/guestform/internal/ready"
+)
+
+func main() {
+	args := os.Args[1:]
+	if engine.LaunchedAsPlugin(args) {
+		if err := engine.ServePlugin(nativeProvider(nil, nil)); err != nil {
+			fmt.Fprintln(os.Stderr, "Error:", err)
+			os.Exit(1)
+		}
+		return
+	}
+	os.Exit(cli.Program{
+		Version: version(), Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr,
+		Native: nativeProvider, Open: openHypervisor, Wait: ready.Wait,
+	}.Run(args))
+}
+
+// version is what the go command recorded: a tag, or else the commit.
+func version() string {
+	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" && info.Main.Version != "(devel)" {
+		return info.Main.Version
+	}
+	return "dev"
+}
+
+func nativeProvider(sink progress.Sink, held func(machine.NameTakenError)) engine.Provider {
+	return engine.Provider{Source: "guestform/guestform", New: func() (tfprotov6.ProviderServer, io.Closer) {
+		provider := native.New(native.Options{Version: version(), Progress: sink, NameHeld: held})
+		return providerserver.NewProtocol6(provider)(), provider
+	}}
+}
+
+func openHypervisor(url string, project owner.Project, sink progress.Sink) (machine.Driver, error) {
+	return hypervisor.Open(hypervisor.Config{URL: url, Project: project, Progress: sink})
+}

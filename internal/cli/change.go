@@ -1,0 +1,275 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+
+	tfjson "github.com/hashicorp/terraform-json"
+	"github.com/spf13/cobra"
+
+	"github.com/guestform/guestform/internal/check"
+	"github.com/guestform/guestform/internal/engine"
+	"github.com/guestform/guestform/internal/owner"
+	"github.com/guestform/guestform/internal/project"
+)
+
+// exitChanges is how -detailed-exitcode says that a plan has changes.
+const exitChanges = 2
+
+// change is a plan, apply or destroy under way.
+type change struct {
+	*session
+	request request
+	module  project.Module
+	// scratch is a private folder: a saved plan holds secrets in the clear.
+	scratch string
+}
+
+func (a *app) changeCommand(name, summary string) *cobra.Command {
+	cmd := &cobra.Command{
+		Use: name, Short: summary, DisableFlagParsing: true, ValidArgsFunction: completeEngineFlags,
+		Long: "guestform " + name + ": " + summary + ".\n\n" +
+			"It runs init when that is needed, and checks the whole plan before any change.\n" +
+			"Its flags and exit codes are the engine's:",
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if slices.ContainsFunc(args, isHelp) {
+				return cmd.Help()
+			}
+			r, err := parseRequest(name, args)
+			if err == nil {
+				err = a.runChange(cmd.Context(), r)
+			}
+			if errors.Is(err, context.Canceled) {
+				// The engines exit with 1 when they are interrupted.
+				err = errors.New("interrupted; nothing was changed")
+			}
+			if err != nil && r.json && !errors.As(err, &engine.ExitError{}) {
+				return reportAsJSON(a.Stdout, err)
+			}
+			return err
+		},
+	}
+	cmd.SetHelpFunc(func(cmd *cobra.Command, _ []string) { a.engineHelp(cmd) })
+	return cmd
+}
+
+func (a *app) runChange(ctx context.Context, r request) error {
+	if len(r.flags.Only("no-color")) > 0 {
+		a.display.NoColor()
+	}
+	scratch, err := os.MkdirTemp("", "guestform-plan-")
+	if err != nil {
+		return fmt.Errorf("there is nowhere to save the plan; the temporary folder must be writable: %w", err)
+	}
+	defer os.RemoveAll(scratch)
+	if r.flags, err = copyPipedVarFiles(r.flags, scratch); err != nil {
+		return err
+	}
+	s, err := a.openSession(ctx, r.flags)
+	if err != nil {
+		return err
+	}
+	defer s.close()
+	module, err := project.Load(".", s.Engine.Product == engine.OpenTofu)
+	if err != nil {
+		return fmt.Errorf("cannot read the project's folder: %w", err)
+	}
+	return (&change{session: s, request: r, module: module, scratch: scratch}).run(ctx)
+}
+
+func (c *change) run(ctx context.Context) error {
+	r := c.request
+	if len(c.module.Files) == 0 && r.planFile == "" && !r.destroy {
+		here, _ := os.Getwd()
+		return fmt.Errorf("%s has no .tf files. Start a project with `guestform new`, or name its folder with -chdir=DIR", here)
+	}
+	if c.module.Hosted {
+		c.notify("", "guestform works on this computer, so a workspace in a cloud or remote backend must have the execution mode \"local\".")
+	}
+	if err := c.askVariables(ctx); err != nil {
+		return err
+	}
+	if r.planFile != "" {
+		if err := c.check(ctx, r.planFile); err != nil {
+			return err
+		}
+		return c.apply(ctx, r.planFile)
+	}
+
+	file := filepath.Join(c.scratch, "plan")
+	changes, err := c.plan(ctx, file)
+	if err != nil {
+		return err
+	}
+	if changes {
+		if err := c.check(ctx, file); err != nil {
+			return err
+		}
+	}
+	if r.command == "plan" {
+		return c.finishPlan(file, changes)
+	}
+	if changes && !r.autoApprove {
+		if err := c.approve(ctx); err != nil {
+			return err
+		}
+	}
+	// A plan without changes is applied too: that saves what the refresh found.
+	c.Server.MuteRepeats()
+	return c.apply(ctx, file)
+}
+
+// plan saves a plan as file, and reports whether it has changes.
+func (c *change) plan(ctx context.Context, file string) (bool, error) {
+	stdout := c.Stdout
+	if c.request.json {
+		lines := &lineWriter{out: stdout, edit: firstVersionOnly()}
+		defer lines.flush()
+		stdout = lines
+	}
+	err := c.RunInitialized(ctx, engine.Command{
+		Args: c.request.planArgs(file), Env: append([]string{noNextSteps}, c.answers...), Composed: true,
+		Stdin: c.Stdin, Stdout: stdout, Stderr: c.Stderr,
+	}, c.request.json, c.initializer())
+	// Go programs exit with 2 when they crash, too.
+	if _, unsaved := os.Stat(file); errors.Is(err, engine.ExitError{Code: exitChanges}) {
+		if unsaved != nil {
+			return false, fmt.Errorf("%s stopped without saving a plan; nothing was changed", c.Engine.Product)
+		}
+		return true, nil
+	}
+	return false, err
+}
+
+// check returns every fault of the plan saved as file.
+func (c *change) check(ctx context.Context, file string) error {
+	text, err := c.capture(ctx, []string{"show", "-json"}, file)
+	if err != nil {
+		return err
+	}
+	var plan tfjson.Plan
+	if err := json.Unmarshal(text, &plan); err != nil {
+		return fmt.Errorf("cannot check the plan that %s made; a newer guestform may: %w", c.Engine, err)
+	}
+	found := check.Plan(&plan, c.heldNames())
+	if len(found) > 0 {
+		fmt.Fprint(c.Stderr, "\nguestform refuses this plan, and has changed nothing.\n\n")
+	}
+	return collect(found)
+}
+
+func (c *change) finishPlan(file string, changes bool) error {
+	if out := c.flags.Value("out"); out != "" {
+		data, err := os.ReadFile(file)
+		if err == nil {
+			err = os.WriteFile(out, data, 0o600)
+		}
+		if err != nil {
+			return fmt.Errorf("cannot save the plan: %w. Give -out a path that can be written", err)
+		}
+		if changes && !c.request.json {
+			fmt.Fprintf(c.Stdout, "\nSaved the plan to: %s\nApply exactly this plan with: %s apply %s\n", out, c.invocation(), shellWord(out))
+		}
+	}
+	if changes && c.request.detailedExit {
+		return engine.ExitError{Code: exitChanges}
+	}
+	return nil
+}
+
+func (c *change) approve(ctx context.Context) error {
+	unasked := errors.New("the plan needs approval, and there is no input to ask for it: add -auto-approve. Nothing was changed")
+	if !c.request.input {
+		return unasked
+	}
+	question, refusal := "\nApply this plan", "Apply cancelled."
+	if c.request.destroy {
+		question, refusal = "\nDestroy everything listed above, for good", "Destroy cancelled."
+	}
+	if p, err := owner.OpenProject("."); err == nil && p.Workspace != "default" {
+		question += fmt.Sprintf(", in workspace %q", p.Workspace)
+	}
+	agreed, err := c.confirm(ctx, c.Stdout, question+"?")
+	switch {
+	case errors.Is(err, io.EOF):
+		return unasked
+	case err == nil && !agreed:
+		fmt.Fprintln(c.Stdout, refusal)
+		return engine.ExitError{Code: 1}
+	}
+	return err
+}
+
+func (c *change) apply(ctx context.Context, file string) error {
+	r := c.request
+	edit := applyText(r.command == "destroy", c.display.Terminal() && sameFile(c.Stdout, c.Stderr))
+	stop := func() {}
+	if r.json {
+		edit = applyJSON(r.command == "destroy", r.planFile == "")
+	} else {
+		stop = c.display.Animate()
+	}
+	stdout := &lineWriter{out: c.display.Above(c.Stdout), edit: edit}
+	stderr := c.display.Above(c.Stderr)
+	if sameFile(c.Stdout, c.Stderr) {
+		// One pipe keeps the two streams in order.
+		stderr = stdout
+	}
+	err := c.Run(ctx, engine.Command{
+		Args: r.applyArgs(file, c.repeatsVariables()), Env: c.answers, Composed: true, Stdin: c.Stdin, Stdout: stdout, Stderr: stderr,
+	})
+	stdout.flush()
+	stop()
+	if err != nil || r.json || ctx.Err() != nil {
+		return err
+	}
+	if err := c.summarize(ctx, cmp.Or(r.flags.Value("state-out"), r.flags.Value("state"))); err != nil && ctx.Err() == nil {
+		c.notify("", fmt.Sprintf("the %s succeeded, but the machines cannot be listed: %v", r.command, err))
+	}
+	return nil
+}
+
+// summarize ends an apply with the machines and the way in to one of them.
+func (c *change) summarize(ctx context.Context, stateFile string) error {
+	f, err := c.loadFleet(ctx, stateFile)
+	if err != nil {
+		return err
+	}
+	defer f.close()
+	if len(f.members) == 0 {
+		return nil
+	}
+	views := f.survey(ctx, f.members)
+	if ctx.Err() != nil {
+		return ctx.Err()
+	}
+	fmt.Fprintln(c.Stdout)
+	c.printTable(views)
+	if i := slices.IndexFunc(views, view.reachable); i >= 0 {
+		command := c.invocation() + " ssh "
+		if stateFile != "" {
+			command += "-state=" + shellWord(stateFile) + " "
+		}
+		fmt.Fprintf(c.Stdout, "\nLog in with: %s%s\n", command, f.handle(views[i].member))
+	}
+	return nil
+}
+
+func sameFile(a, b io.Writer) bool {
+	stat := func(w io.Writer) os.FileInfo {
+		if file, ok := w.(*os.File); ok {
+			if info, err := file.Stat(); err == nil {
+				return info
+			}
+		}
+		return nil
+	}
+	return os.SameFile(stat(a), stat(b))
+}

@@ -1,0 +1,271 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/guestform/guestform/internal/engine"
+	"github.com/guestform/guestform/internal/machine"
+	"github.com/guestform/guestform/internal/owner"
+)
+
+const (
+	// lookTimeout bounds one question to a hypervisor, connecting included.
+	lookTimeout = 30 * time.Second
+	// perHost is how many machines of one hypervisor are looked at together.
+	perHost = 8
+)
+
+// member is a machine as the state has it.
+type member struct {
+	ID, Name, Kind, URL, Node string
+	resource                  string
+	deposed                   bool
+}
+
+// fleet is the project's machines and the hypervisors that they are on.
+type fleet struct {
+	project owner.Project
+	members []member
+	// drivers opens each hypervisor once, when it is first needed.
+	drivers map[string]func() (machine.Driver, error)
+
+	mu     sync.Mutex
+	opened []machine.Driver
+}
+
+// fleetCommand makes cmd run action on the project's machines.
+func (a *app) fleetCommand(cmd *cobra.Command, action func(ctx context.Context, f *fleet, args []string) error) *cobra.Command {
+	stateFile := cmd.Flags().String("state", "", "read this state `file`, not the project's own")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		s, err := a.openSession(cmd.Context(), nil)
+		if err != nil {
+			return err
+		}
+		f, err := s.loadFleet(cmd.Context(), *stateFile)
+		s.close()
+		if err != nil {
+			return err
+		}
+		defer f.close()
+		return action(cmd.Context(), f, args)
+	}
+	if cmd.ValidArgsFunction == nil {
+		cmd.ValidArgsFunction = a.completeMachines
+	}
+	return cmd
+}
+
+// loadFleet reads the machines from stateFile, or else from the backend.
+func (s *session) loadFleet(ctx context.Context, stateFile string) (*fleet, error) {
+	var data []byte
+	var err error
+	if stateFile == "" {
+		data, err = s.capture(ctx, []string{"state", "pull"})
+	} else {
+		data, err = os.ReadFile(stateFile)
+	}
+	var members []member
+	if err == nil {
+		members, err = membersOf(data)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("cannot read the state: %w", err)
+	}
+	project, err := owner.OpenProject(".")
+	if err != nil {
+		return nil, err
+	}
+	f := &fleet{project: project, members: members, drivers: map[string]func() (machine.Driver, error){}}
+	for _, m := range members {
+		f.drivers[m.URL] = sync.OnceValues(func() (machine.Driver, error) {
+			driver, err := s.Open(m.URL, project, s.display.Send)
+			if err == nil {
+				f.mu.Lock()
+				defer f.mu.Unlock()
+				f.opened = append(f.opened, driver)
+			}
+			return driver, err
+		})
+	}
+	return f, nil
+}
+
+func membersOf(state []byte) ([]member, error) {
+	instances, err := engine.ParseState(state)
+	var members []member
+	for _, instance := range instances {
+		if instance.Type != "guestform_machine" {
+			continue
+		}
+		m := member{resource: instance.Address, deposed: instance.Deposed}
+		if err := json.Unmarshal(instance.Attributes, &m); err != nil {
+			return nil, fmt.Errorf("%s is not as guestform wrote it: %w", instance.Address, err)
+		}
+		members = append(members, m)
+	}
+	return members, err
+}
+
+func (f *fleet) close() {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	for _, driver := range f.opened {
+		_ = driver.Close() // nothing is in flight
+	}
+}
+
+// find returns the machine with this name, resource address or id.
+func (f *fleet) find(word string) (member, error) {
+	if len(f.members) == 0 {
+		return member{}, fmt.Errorf("there is no machine %q: the state of %s (workspace %s) has none. Make them with `guestform apply`, "+
+			"or name the project's folder with -chdir=DIR", word, f.project.Dir, f.project.Workspace)
+	}
+	// A shell takes the quotes out of web["a"].
+	bare := strings.NewReplacer(`"`, "")
+	var current, deposed []member
+	for _, m := range f.members {
+		address := bare.Replace(m.resource)
+		switch {
+		case m.Name != word && m.ID != word && address != bare.Replace(word) && !strings.HasPrefix(address, bare.Replace(word)+"["):
+		case m.deposed:
+			deposed = append(deposed, m)
+		default:
+			current = append(current, m)
+		}
+	}
+	if len(current) == 0 {
+		current = deposed
+	}
+	switch len(current) {
+	case 0:
+		return member{}, fmt.Errorf("there is no machine %q in this project. Choose one of:%s", word, f.candidates(f.members))
+	case 1:
+		return current[0], nil
+	}
+	return member{}, fmt.Errorf("%q stands for %d machines. Choose one of:%s", word, len(current), f.candidates(current))
+}
+
+// findAll returns the machines that words stand for, each once.
+func (f *fleet) findAll(words []string) ([]member, error) {
+	var found []member
+	var errs []error
+	for _, word := range words {
+		if m, err := f.find(word); err != nil {
+			errs = append(errs, err)
+		} else if !slices.Contains(found, m) {
+			found = append(found, m)
+		}
+	}
+	return found, collect(errs)
+}
+
+func (f *fleet) candidates(members []member) string {
+	var list strings.Builder
+	for _, m := range members {
+		fmt.Fprintf(&list, "\n  %s (%s)", m.Name, m.label())
+	}
+	return list.String()
+}
+
+// handle returns the shortest word that stands for m alone, ready for a shell.
+func (f *fleet) handle(m member) string {
+	switch {
+	case !slices.ContainsFunc(f.members, func(other member) bool { return other.Name == m.Name && other != m }):
+		return shellWord(m.Name)
+	case m.deposed:
+		return m.ID
+	}
+	return shellWord(m.resource)
+}
+
+func (m member) label() string {
+	if m.deposed {
+		return m.resource + ", deposed"
+	}
+	return m.resource
+}
+
+// view is a member and what its hypervisor says of it, or why it says nothing.
+type view struct {
+	member
+	driver machine.Driver
+	live   machine.Machine
+	err    error
+}
+
+func (v view) reachable() bool {
+	return v.err == nil && v.live.State == machine.Running && v.live.SSH.Host.IsValid()
+}
+
+// look asks m's hypervisor about it.
+func (f *fleet) look(ctx context.Context, m member) view {
+	v := view{member: m}
+	if v.driver, v.err = f.drivers[m.URL](); v.err == nil {
+		v.live, v.err = v.driver.Get(ctx, m.ID)
+	}
+	return v
+}
+
+// get returns the live machine that word stands for.
+func (f *fleet) get(ctx context.Context, word string) (view, error) {
+	m, err := f.find(word)
+	if err != nil {
+		return view{}, err
+	}
+	v := f.look(ctx, m)
+	return v, v.fault()
+}
+
+// fault explains why nothing is known of the machine, if that is so.
+func (v view) fault() error {
+	switch {
+	case errors.Is(v.err, machine.ErrNotFound):
+		return fmt.Errorf("machine %q is in the state, but no longer on %s. `guestform apply` makes it again", v.Name, v.URL)
+	case v.err != nil:
+		return fmt.Errorf("machine %q: %w", v.Name, v.err)
+	}
+	return nil
+}
+
+// survey looks at members together. A silent hypervisor delays no other, and
+// costs one timeout however many machines it has.
+func (f *fleet) survey(ctx context.Context, members []member) []view {
+	views := make([]view, len(members))
+	var hosts sync.WaitGroup
+	for url := range f.drivers {
+		hosts.Go(func() {
+			silence := fmt.Errorf("no answer within %s: check that the host is up", lookTimeout)
+			ctx, giveUp := context.WithCancelCause(ctx)
+			defer giveUp(nil)
+			var looks errgroup.Group
+			looks.SetLimit(perHost)
+			for i, m := range members {
+				if m.URL != url {
+					continue
+				}
+				looks.Go(func() error {
+					defer time.AfterFunc(lookTimeout, func() { giveUp(silence) }).Stop()
+					if views[i] = f.look(ctx, m); views[i].err != nil {
+						views[i].err = cmp.Or(context.Cause(ctx), views[i].err)
+					}
+					return nil
+				})
+			}
+			_ = looks.Wait() // each view has its own error
+		})
+	}
+	hosts.Wait()
+	return views
+}
