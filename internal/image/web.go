@@ -114,7 +114,7 @@ func (d *watchdog) Read(p []byte) (int, error) {
 	d.timer.Reset(d.timeout)
 	n, err := d.body.Read(p)
 	d.timer.Stop()
-	if err != nil && err != io.EOF {
+	if err != nil && !errors.Is(err, io.EOF) {
 		err = d.explain("the transfer broke off", err)
 	}
 	return n, err
