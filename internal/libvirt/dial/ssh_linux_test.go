@@ -126,6 +126,20 @@ func TestSSHKeys(t *testing.T) {
 	connect(t, plain)
 }
 
+func TestSSHUsesASharedConnectionAndLeavesItOpen(t *testing.T) {
+	t.Parallel()
+	sshd := testbed.StartSSHD(t, testbed.Start(t))
+	control := filepath.Join(filepath.Dir(sshd.ClientConfig), "control")
+	write(t, sshd.ClientConfig, "UserKnownHostsFile %s\nIdentityFile none\nControlMaster auto\nControlPath %s\n", sshd.KnownHosts, control)
+	master := exec.CommandContext(t.Context(), sshd.Client, "-N", "-i", sshd.KeyFile, "-p", fmt.Sprint(sshd.Port), sshd.User.Name+"@127.0.0.1")
+	must(t, master.Start())
+	eventually(t, "the user has logged in", func() bool { return exec.Command(sshd.Client, "-O", "check", "127.0.0.1").Run() == nil })
+
+	// With no key of its own, ssh has only the shared connection.
+	must(t, connect(t, sshd.URI).Disconnect())
+	connect(t, sshd.URI)
+}
+
 func TestSSHFailures(t *testing.T) {
 	t.Parallel()
 	d := testbed.Start(t)
