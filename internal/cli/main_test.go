@@ -110,7 +110,9 @@ func (d fakeDriver) ListImages(context.Context) ([]machine.Image, error) {
 	return []machine.Image{{ID: "sha256:abc", Storage: "pool-of-" + d.url, FileSize: 3 << 20}}, nil
 }
 
-func (d fakeDriver) PruneImages(ctx context.Context) ([]machine.Image, error) { return d.ListImages(ctx) }
+func (d fakeDriver) PruneImages(ctx context.Context) ([]machine.Image, error) {
+	return d.ListImages(ctx)
+}
 
 // user is someone with a home and a project folder of their own.
 type user struct {
