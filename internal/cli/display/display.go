@@ -130,11 +130,12 @@ func (d *Display) Send(e progress.Event) {
 // record takes e in, and returns the lasting line that it calls for, if any.
 func (d *Display) record(e progress.Event) string {
 	if e.Kind == progress.Notice {
-		if d.noticed[e.Text] {
+		text := strings.TrimPrefix(e.Subject+": ", ": ") + e.Text
+		if d.noticed[text] {
 			return ""
 		}
-		d.noticed[e.Text] = true
-		return d.paint(yellow, "Note:") + " " + strings.TrimPrefix(e.Subject+": ", ": ") + e.Text
+		d.noticed[text] = true
+		return d.paint(yellow, "Note:") + " " + text
 	}
 	e.Text = oneLine(e.Text)
 	now := time.Now()
