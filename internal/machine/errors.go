@@ -1,0 +1,58 @@
+package machine
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/guestform/guestform/internal/size"
+)
+
+var (
+	// ErrNotFound means that the hypervisor answered, and has no such thing.
+	ErrNotFound = errors.New("not found")
+	// ErrNoConsoleLog means that the machine keeps no record of its console.
+	ErrNoConsoleLog = errors.New("it keeps no console log, because guestform did not make it")
+)
+
+// ArgError is a fault in one argument of a resource.
+type ArgError struct {
+	Arg string
+	Err error
+}
+
+// Argf returns an ArgError.
+func Argf(arg, format string, a ...any) error {
+	return &ArgError{Arg: arg, Err: fmt.Errorf(format, a...)}
+}
+
+func (e *ArgError) Error() string { return e.Err.Error() }
+func (e *ArgError) Unwrap() error { return e.Err }
+
+// CheckGrowth refuses to shrink a disk. arg is the argument that sizes it.
+func CheckGrowth(arg, what string, have, want size.Bytes) error {
+	if want >= have {
+		return nil
+	}
+	return Argf(arg, "%s is %s, and shrinking it to %s would destroy data: set it to %[2]q or more", what, have, want)
+}
+
+// NameTakenError says that something already has the name that was asked for.
+type NameTakenError struct {
+	// What is "machine", "volume" or "network".
+	What string
+	Name string
+	URL  string
+	// ID is the holder's id, as an import takes it.
+	ID string
+	// Ours says that the holder is marked as this project's and workspace's.
+	Ours bool
+}
+
+func (e *NameTakenError) Error() string {
+	if e.Ours {
+		return fmt.Sprintf("this project already has a %s named %q on %s. Choose another name; or, if it is missing "+
+			"from the state, bring it back with: guestform import guestform_%s.NAME %s", e.What, e.Name, e.URL, e.What, e.ID)
+	}
+	return fmt.Sprintf("a %s named %q already exists on %s. Choose another name, or manage that one "+
+		"with: guestform import guestform_%s.NAME %s", e.What, e.Name, e.URL, e.What, e.ID)
+}

@@ -1,0 +1,60 @@
+package machine
+
+import "net/netip"
+
+// State is a machine's power state.
+type State string
+
+// The power states. Saved is a machine suspended to disk.
+const (
+	Running State = "running"
+	Stopped State = "stopped"
+	Paused  State = "paused"
+	Saved   State = "saved"
+	Crashed State = "crashed"
+)
+
+// Machine is a guest as it is now. Its Spec lacks CloudInit, which costs a
+// download: see Machines.Inputs.
+type Machine struct {
+	Spec
+	ID    string
+	Node  string
+	State State
+	// Addresses come in the order of the NICs, IPv4 before IPv6 on each.
+	Addresses []netip.Addr
+	SSH       SSH
+
+	// Adopted marks a guest that guestform did not make, and so never seeded.
+	Adopted bool
+	// InstanceID is the cloud-init instance id in the machine's seed.
+	InstanceID string
+	// Reports says that the seed makes the guest report on its console.
+	Reports bool
+	// Provisioned says that cloud-init was seen to finish for InstanceID.
+	Provisioned bool
+}
+
+// SSH is the way in to a machine.
+type SSH struct {
+	User string
+	// Host is the zero value while the machine has no known address.
+	Host netip.Addr
+	Port int
+	// HostKey is the public key that the guest must show, if it is known.
+	HostKey string
+	// Keys are the SHA-256 fingerprints of the keys that User was given.
+	Keys []string
+	// ProxyCommand reaches Host through the hypervisor, where that is remote.
+	ProxyCommand []string
+	// Unroutable says that Host is private to a remote hypervisor and that no
+	// proxy leads there.
+	Unroutable bool
+}
+
+// Sighting is what a guest said about itself once it was ready.
+type Sighting struct {
+	HostKey string
+	// Addresses are keyed by MAC.
+	Addresses map[string][]netip.Addr
+}

@@ -1,0 +1,57 @@
+package machine
+
+import (
+	"fmt"
+
+	"github.com/guestform/guestform/internal/size"
+)
+
+// Hints tell a driver what only the engine knows about the plan being made.
+type Hints struct {
+	// NewNetworks are made by this plan before the machine is.
+	NewNetworks []string
+	// CloudInitUnknown says that a cloud-init input is not known until apply,
+	// so it must be taken as changed.
+	CloudInitUnknown bool
+}
+
+// Plan is what a change means for the user.
+type Plan struct {
+	// Replace names the arguments that cannot change in place.
+	Replace []string
+	// Restart names the arguments for which a running machine restarts.
+	Restart []string
+	// Unplug names the disks that leave a running machine. It restarts if the
+	// guest does not let go of them.
+	Unplug []string
+	// Lost lists the disks whose data is deleted.
+	Lost []LostDisk
+	// Boots says that the guest boots, so there is something to wait for.
+	Boots bool
+	// Readdress says that the machine's addresses may change.
+	Readdress bool
+	// Relogin says that the user, the user's keys or the host key may change.
+	Relogin bool
+	// Notes are whatever else the user should know.
+	Notes []Note
+	// Holder is set when something else has the name that is asked for. That
+	// is an error unless the same plan deletes the holder first.
+	Holder *NameTakenError
+}
+
+// Notef adds a note.
+func (p *Plan) Notef(summary, format string, a ...any) {
+	p.Notes = append(p.Notes, Note{Summary: summary, Detail: fmt.Sprintf(format, a...)})
+}
+
+// LostDisk is a disk whose data a change deletes.
+type LostDisk struct {
+	Name string
+	Size size.Bytes
+}
+
+// Note is a warning.
+type Note struct {
+	Summary string
+	Detail  string
+}
