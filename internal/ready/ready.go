@@ -1,0 +1,309 @@
+// Package ready waits until a started machine can be used, and explains why
+// when it cannot.
+//
+// It learns of cloud-init's end from the serial console, which works with no
+// key, no agent and no route to the guest. SSH is then checked for itself.
+package ready
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/guestform/guestform/internal/access"
+	"github.com/guestform/guestform/internal/cloudinit"
+	"github.com/guestform/guestform/internal/machine"
+	"github.com/guestform/guestform/internal/owner"
+	"github.com/guestform/guestform/internal/progress"
+)
+
+const (
+	consoleKept  = 4 << 20
+	consoleShown = 20
+)
+
+// patience holds the intervals of a wait.
+type patience struct {
+	poll time.Duration
+	// seed is how long a login prompt may stand with no sign of cloud-init.
+	seed time.Duration
+	// ssh is how long SSH may stay silent after cloud-init has finished.
+	ssh time.Duration
+}
+
+// Wait returns when the machine meets cond, has failed, or ctx ends. The notes
+// are doubts about a machine that is nonetheless ready.
+func Wait(ctx context.Context, driver machine.Driver, project owner.Project, id string, cond machine.Condition, sink progress.Sink) ([]machine.Note, error) {
+	w := waiter{
+		driver: driver, project: project, sink: sink,
+		patience: patience{poll: 250 * time.Millisecond, seed: time.Minute, ssh: 30 * time.Second},
+	}
+	err := w.run(ctx, id, cond)
+	return w.notes, err
+}
+
+type waiter struct {
+	driver   machine.Driver
+	project  owner.Project
+	sink     progress.Sink
+	patience patience
+
+	m        machine.Machine
+	log      machine.ConsoleLog
+	console  []byte
+	report   cloudinit.Report
+	promptAt time.Time
+	// obstacle is why the last attempt at SSH failed.
+	obstacle error
+	notes    []machine.Note
+}
+
+func (w *waiter) run(ctx context.Context, id string, cond machine.Condition) (err error) {
+	if cond == machine.WaitNone {
+		return nil
+	}
+	if w.m, err = w.driver.Get(ctx, id); err != nil {
+		return err
+	}
+	if w.log, err = w.driver.ConsoleLog(ctx, id); err != nil && !errors.Is(err, machine.ErrNoConsoleLog) {
+		return err
+	}
+	switch {
+	case cond == machine.WaitAddress:
+		return w.until(ctx, "an address", w.hasAddress)
+	case cond == machine.WaitSSH:
+		return w.until(ctx, "SSH", w.takesLogins)
+	case w.log == nil:
+		w.note("was started, and not waited for", `guestform did not make it, so it cannot see cloud-init finish there. `+
+			`Set wait_for to "ssh" or "address" to wait for it.`)
+		return nil
+	}
+	if err := w.until(ctx, "cloud-init", w.cloudInitDone); err != nil {
+		return err
+	}
+	return w.confirm(ctx)
+}
+
+// until polls met, and watches the machine's power and console meanwhile.
+func (w *waiter) until(ctx context.Context, what string, met func(context.Context) (bool, error)) error {
+	started, shown := time.Now(), ""
+	for {
+		ok, err := false, w.observe(ctx)
+		if err == nil {
+			ok, err = met(ctx)
+		}
+		switch {
+		case ok:
+			return nil
+		case errors.Is(ctx.Err(), context.DeadlineExceeded):
+			return w.failf("gave up waiting for %s after %s. %s\nIf it is only slow, raise timeouts; wait_for chooses what to wait for.",
+				what, time.Since(started).Round(time.Second), w.likelyCause())
+		case ctx.Err() != nil:
+			return fmt.Errorf("interrupted while waiting for %s; the machine itself keeps running", what)
+		case err != nil:
+			return err
+		}
+		step := "waiting for " + what
+		if w.report.Stage != "" {
+			step += " (" + w.report.Stage + ")"
+		}
+		if step != shown {
+			shown = step
+			w.sink.Step(w.m.Name, step)
+		}
+		select {
+		case <-ctx.Done():
+		case <-time.After(w.patience.poll):
+		}
+	}
+}
+
+// observe reads the console, and fails if the boot can no longer succeed.
+func (w *waiter) observe(ctx context.Context) error {
+	state, err := w.driver.PowerState(ctx, w.m.ID)
+	if err != nil {
+		return err
+	}
+	if w.log != nil {
+		more, err := w.log.Next(ctx)
+		if err != nil {
+			return err
+		}
+		if len(more) > 0 {
+			w.console = append(w.console, more...)
+			w.console = w.console[max(0, len(w.console)-consoleKept):]
+			w.report = cloudinit.ReadConsole(w.console, w.m.InstanceID, w.m.Reports)
+		}
+	}
+	if w.report.LoginPrompt && w.promptAt.IsZero() {
+		w.promptAt = time.Now()
+	}
+	switch {
+	case w.report.Outcome == cloudinit.Stuck:
+		return w.failf("it did not boot. %s", w.report.Cause)
+	case state == machine.Paused:
+		return w.failf("it was paused while booting. The hypervisor does that when its storage is full: free some space, then run `guestform start %s`.", w.m.Name)
+	case state != machine.Running:
+		return w.failf(`it is %s. If user_data powers it off on purpose, set wait_for = "none"; if not, the host may have run out of memory.`, state)
+	}
+	return nil
+}
+
+// seedIgnored reports whether the guest has booted with no sign of our seed.
+func (w *waiter) seedIgnored() bool {
+	if w.report.Outcome == cloudinit.NoSeed {
+		return true
+	}
+	return !w.report.CloudInitSeen && !w.promptAt.IsZero() && time.Since(w.promptAt) > w.patience.seed
+}
+
+func (w *waiter) failNoSeed() error {
+	cause := w.report.Cause
+	if w.report.Outcome != cloudinit.NoSeed {
+		cause = `It reached a login prompt and cloud-init never ran. Use a cloud image, which has cloud-init with NoCloud enabled, ` +
+			`or set wait_for = "address" or "none".`
+	}
+	return w.failf("the guest never read its cloud-init seed, so it has no user or keys. %s", cause)
+}
+
+func (w *waiter) cloudInitDone(context.Context) (bool, error) {
+	switch {
+	case w.report.Outcome == cloudinit.Done:
+		return true, nil
+	case w.report.Outcome == cloudinit.Failed:
+		return false, w.failf("cloud-init failed. %s%s", w.report.Cause, bullets(w.report.Errors))
+	case !w.seedIgnored():
+		return false, nil
+	case w.m.Provisioned:
+		// People switch cloud-init off once it has done its work.
+		return true, nil
+	case w.report.Outcome != cloudinit.NoSeed && w.promptHasName():
+		// Only the seed can have named it, so cloud-init is merely quiet.
+		return false, nil
+	}
+	return false, w.failNoSeed()
+}
+
+func (w *waiter) promptHasName() bool {
+	host, _, _ := strings.Cut(w.m.Name, ".")
+	return bytes.Contains(w.console, []byte("\n"+host+" login:"))
+}
+
+func (w *waiter) hasAddress(ctx context.Context) (bool, error) {
+	m, err := w.driver.Get(ctx, w.m.ID)
+	if err != nil {
+		return false, err
+	}
+	w.m = m
+	if len(m.Addresses) == 0 && w.report.Outcome == cloudinit.Done && len(w.report.Addresses) > 0 {
+		// On a bridge, only the guest knows its address.
+		return false, w.record(ctx)
+	}
+	return len(m.Addresses) > 0, nil
+}
+
+func (w *waiter) takesLogins(ctx context.Context) (bool, error) {
+	if w.m.SSH.HostKey != "" && !w.m.Provisioned && w.seedIgnored() && !w.promptHasName() {
+		return false, w.failNoSeed()
+	}
+	if ok, err := w.hasAddress(ctx); !ok {
+		return false, err
+	}
+	if w.m.SSH.Unroutable {
+		return false, errors.New(`its address is private to the hypervisor, and this connection cannot carry SSH there: ` +
+			`use a qemu+ssh URL, or wait_for = "cloud-init"`)
+	}
+	err := access.Probe(ctx, w.project, w.m, true)
+	if errors.Is(err, access.ErrNoClient) {
+		return false, err
+	}
+	if ctx.Err() == nil {
+		w.obstacle = err
+	}
+	return err == nil, nil
+}
+
+// record stores with the machine what its console said about it.
+func (w *waiter) record(ctx context.Context) (err error) {
+	seen := machine.Sighting{Addresses: w.report.Addresses}
+	for _, key := range w.report.HostKeys {
+		if fields := strings.Fields(key); len(fields) >= 2 && fields[0] == "ssh-ed25519" {
+			seen.HostKey = fields[0] + " " + fields[1]
+		}
+	}
+	if err := w.driver.MarkProvisioned(ctx, w.m.ID, seen); err != nil {
+		return err
+	}
+	w.m, err = w.driver.Get(ctx, w.m.ID)
+	return err
+}
+
+// confirm checks that a machine whose cloud-init has finished answers on SSH.
+// Silence is only a note, since user-data may have moved or closed the port and
+// a failure would have the engine replace the machine.
+func (w *waiter) confirm(ctx context.Context) error {
+	if err := w.record(ctx); err != nil {
+		return err
+	}
+	if len(w.report.Warnings) > 0 {
+		w.note("finished cloud-init with warnings", strings.TrimSpace(bullets(w.report.Warnings)))
+	}
+	if len(w.m.NICs) == 0 || w.m.SSH.Unroutable {
+		return nil
+	}
+	w.sink.Step(w.m.Name, "checking SSH")
+	limited, cancel := context.WithTimeout(ctx, w.patience.ssh)
+	defer cancel()
+	w.obstacle = errors.New("it has no address; check that its network has DHCP, or give it a static address")
+	for limited.Err() == nil && !errors.Is(w.obstacle, access.ErrNoClient) {
+		if ok, _ := w.hasAddress(limited); ok {
+			err := access.Probe(limited, w.project, w.m, false)
+			if err == nil {
+				return nil
+			}
+			if limited.Err() == nil {
+				w.obstacle = err
+			}
+		}
+		time.Sleep(w.patience.poll)
+	}
+	w.note("finished cloud-init, but SSH could not be confirmed", w.obstacle.Error()+".")
+	return nil
+}
+
+func (w *waiter) likelyCause() string {
+	switch {
+	case w.obstacle != nil:
+		return "The last attempt ended: " + w.obstacle.Error() + "."
+	case w.report.Cause != "":
+		return w.report.Cause
+	case w.log != nil && len(w.console) == 0:
+		return "The console is silent: check that the image is bootable and suits the firmware."
+	}
+	return "Check that its network has DHCP, or give it a static address."
+}
+
+func (w *waiter) note(summary, detail string) {
+	w.notes = append(w.notes, machine.Note{Summary: fmt.Sprintf("Machine %q %s", w.m.Name, summary), Detail: detail})
+}
+
+// failf returns an error that ends with the console's last lines. They are
+// indented, which keeps the engine from wrapping them.
+func (w *waiter) failf(format string, a ...any) error {
+	text := fmt.Sprintf(format, a...)
+	if tail := strings.TrimRight(cloudinit.Tail(w.console, consoleShown), "\n"); tail != "" {
+		text += fmt.Sprintf("\n\nThe console's last lines (all of them: guestform logs %s):\n  %s", w.m.Name, strings.ReplaceAll(tail, "\n", "\n  "))
+	}
+	return errors.New(text)
+}
+
+func bullets(lines []string) string {
+	var text strings.Builder
+	for _, line := range lines {
+		text.WriteString("\n  - " + line)
+	}
+	return text.String()
+}
