@@ -1,0 +1,322 @@
+package libvirt
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"regexp"
+
+	virt "github.com/digitalocean/go-libvirt"
+	"github.com/google/uuid"
+
+	"github.com/guestform/guestform/internal/machine"
+	"github.com/guestform/guestform/internal/owner"
+	"github.com/guestform/guestform/internal/size"
+)
+
+var validName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,62}$`)
+
+// checkName holds new names to what works as a host name and in a file name.
+func checkName(name string) error {
+	if !validName.MatchString(name) {
+		return machine.Argf("name", `%q is not a usable name: use up to 63 letters, digits, "-", "_" and ".", starting with a letter or digit`, name)
+	}
+	return nil
+}
+
+// machineHolder returns the error for a machine name that is in use, or nil.
+func (c *conn) machineHolder(name string) (*machine.NameTakenError, error) {
+	dom, err := c.rpc.DomainLookupByName(name)
+	if isCode(err, virt.ErrNoDomain) {
+		return nil, nil
+	} else if err != nil {
+		return nil, fmt.Errorf("cannot look up the name %q: %w", name, err)
+	}
+	holder := &machine.NameTakenError{What: "machine", Name: name, URL: c.URL(), ID: idOf(dom)}
+	if def, err := c.definition(dom, virt.DomainXMLInactive); err == nil {
+		mark, _, _ := readMarker[owner.Marker](def, holder.ID)
+		holder.Ours = c.cfg.Project.Owns(mark)
+	}
+	return holder, nil
+}
+
+// blueprint is a checked request for a new machine.
+type blueprint struct {
+	machine.Plan
+	platform platform
+	pool     pool
+	links    []link
+}
+
+// PlanCreate implements machine.Machines.
+func (d *Driver) PlanCreate(ctx context.Context, spec machine.Spec, hints machine.Hints) (machine.Plan, error) {
+	c, err := d.connect(ctx)
+	if err != nil {
+		return machine.Plan{}, err
+	}
+	b, err := c.checkCreate(ctx, spec, hints)
+	if err == nil && spec.Image != "" {
+		_, err = c.locateRoot(ctx, spec, false)
+	}
+	return b.Plan, err
+}
+
+func (c *conn) checkCreate(ctx context.Context, spec machine.Spec, hints machine.Hints) (b blueprint, err error) {
+	b.Boots = spec.Running
+	if spec.Kind == machine.Container {
+		return b, machine.Argf("kind", `guestform makes only VMs on libvirt: remove kind, or set it to "vm"`)
+	}
+	if spec.Name != "" {
+		if err := checkName(spec.Name); err != nil {
+			return b, err
+		}
+		if b.Holder, err = c.machineHolder(spec.Name); err != nil {
+			return b, err
+		}
+	}
+	if b.platform, err = c.platform(); err != nil {
+		return b, err
+	}
+	if b.platform.emulated != "" && !c.saidEmulation.Swap(true) {
+		b.Notef("New machines run under emulation", "They take minutes to boot on %s, because %s. "+
+			`Set the provider's accelerator, or GUESTFORM_ACCELERATOR, to "emulation" to accept that quietly.`, c.URL(), b.platform.emulated)
+	}
+	c.noteMemory(&b.Plan, spec)
+	if err := c.checkHardware(b.platform, spec.CPUs, spec.Firmware); err != nil {
+		return b, err
+	}
+	if _, err := parseFragment(spec.LibvirtXML); err != nil {
+		return b, err
+	}
+	if b.pool, err = c.choosePool(spec.Storage); err != nil {
+		return b, err
+	}
+	for _, name := range sortedNames(spec.Disks) {
+		if id := spec.Disks[name].Volume; id != "" {
+			if _, err := c.checkVolume(ctx, name, id); err != nil {
+				return b, err
+			}
+		}
+	}
+	b.links, err = c.resolveLinks(&b.Plan, nil, spec.NICs, hints)
+	return b, err
+}
+
+// locateRoot finds the image of a new machine, and checks that it fits its disk.
+func (c *conn) locateRoot(ctx context.Context, spec machine.Spec, fetch bool) (located, error) {
+	img, err := c.locate(ctx, c.imageRequest(spec.Image, ""), fetch, spec.Name)
+	if err != nil {
+		return img, &machine.ArgError{Arg: "image", Err: err}
+	}
+	if spec.Disk != 0 && spec.Disk < img.virtualSize {
+		return img, machine.Argf("disk", "disk is %s, but the image needs %s and cannot shrink: set disk to %[2]q or more", spec.Disk, img.virtualSize.RoundUp())
+	}
+	return img, nil
+}
+
+// Create implements machine.Machines.
+//
+// The domain is defined before its volumes are made. That claims the name in one
+// step, and from then on the marker lists every volume, so that a crash at any
+// point leaves nothing that the domain does not lead to.
+func (d *Driver) Create(ctx context.Context, spec machine.Spec) (string, error) {
+	c, err := d.connect(ctx)
+	if err != nil {
+		return "", err
+	}
+	b, err := c.checkCreate(ctx, spec, machine.Hints{})
+	if err != nil {
+		return "", err
+	} else if b.Holder != nil {
+		return "", &machine.ArgError{Arg: "name", Err: b.Holder}
+	}
+	img, err := c.locateRoot(ctx, spec, true)
+	if err != nil {
+		return "", err
+	}
+	if b.pool, err = c.ensurePool(b.pool); err != nil {
+		return "", err
+	}
+	g, err := c.assemble(ctx, spec, b, img)
+	if g == nil {
+		return "", err
+	}
+	if err == nil {
+		// A session's daemon starts whenever it is used, and would start these too.
+		err = c.setAutostart(g, *cmp.Or(spec.Autostart, new(spec.Running && !c.cfg.Target.Session())))
+	}
+	if err == nil && spec.Running {
+		err = c.start(g)
+	}
+	return g.id(), err
+}
+
+// assemble makes a stopped machine. It returns nil if it leaves none behind.
+func (c *conn) assemble(ctx context.Context, spec machine.Spec, b blueprint, img located) (*guest, error) {
+	c.bases.RLock()
+	defer c.bases.RUnlock()
+	root, err := c.ensureBase(ctx, b.pool, img, spec.Name)
+	if err != nil {
+		return nil, err
+	}
+	c.cfg.Progress.Step(spec.Name, "creating")
+	release := c.lockVolumes(spec.Disks)
+	g, seed, err := c.draft(ctx, spec, b, root)
+	var entry owner.Entry
+	if err == nil {
+		entry, err = c.cfg.Project.Begin("machine", spec.Name, c.URL(), g.marker.Marker)
+	}
+	if err != nil {
+		release()
+		return nil, err
+	}
+	err = c.define(g)
+	release()
+	if err != nil {
+		if isAnswer(err) {
+			_ = c.cfg.Project.Forget(entry.Token)
+		}
+		if holder, _ := c.machineHolder(spec.Name); holder != nil && holder.ID != g.id() {
+			err = &machine.ArgError{Arg: "name", Err: holder}
+		}
+		return nil, err
+	}
+	if err = c.provide(ctx, g, b.pool, root, seed); err == nil {
+		g.marker.Incomplete = false
+		err = c.saveMarker(g)
+	}
+	if err != nil {
+		if failure := c.Delete(context.WithoutCancel(ctx), g.id()); failure != nil {
+			return g, errors.Join(err, fmt.Errorf("what was made so far could not be removed: %w", failure))
+		}
+		return nil, err
+	}
+	return g, c.cfg.Project.Finish(entry)
+}
+
+// draft returns the definition of a new machine, and its seed.
+func (c *conn) draft(ctx context.Context, spec machine.Spec, b blueprint, root base) (*guest, []byte, error) {
+	id := uuid.New()
+	mark, err := c.cfg.Project.NewMarker(id.String())
+	if err != nil {
+		return nil, nil, err
+	}
+	logs, err := c.consolePool(b.pool)
+	if err != nil {
+		return nil, nil, err
+	}
+	firmware := cmp.Or(spec.Firmware, b.platform.defaultFirmware())
+	g := &guest{dom: virt.Domain{Name: spec.Name, UUID: virt.UUID(id)}, def: newDomain(b.platform)}
+	g.marker = marker{
+		Marker: mark, Incomplete: true, ImageDigest: root.digest, Linked: spec.Linked,
+		Root: slot{
+			Target: rootTarget, Volume: b.pool.ref(newVolumeName(spec.Name, rootName, formatQCOW2)), Owned: true,
+			Size: cmp.Or(spec.Disk, max(machine.DefaultDisk, root.capacity.RoundUp())),
+		},
+		Disks:   map[string]slot{},
+		Seed:    slot{Target: seedTarget, Volume: b.pool.ref(newVolumeName(spec.Name, "seed", "iso")), Owned: true},
+		Console: logs.ref(newVolumeName(spec.Name, "console", "log")),
+		Links:   b.links, DNS: spec.DNS, Fragment: spec.LibvirtXML, Settings: spec.Settings,
+		// An earlier machine of this name may have left its variables behind.
+		FreshNVRAM: firmware != machine.BIOS,
+	}
+	m := &g.marker
+	m.setImage(spec.Image)
+
+	add(g.def, "name").SetText(spec.Name)
+	add(g.def, "uuid").SetText(id.String())
+	setDescription(g.def, spec.Description)
+	setCPUs(g.def, spec.CPUs)
+	setMemory(g.def, spec.Memory)
+	setFirmware(g.def, firmware)
+	setConsoleLog(g.def, logs.path(m.Console.Name))
+	setLinks(g.def, nil, b.links)
+
+	devices := child(g.def, "devices")
+	file := diskFile{path: b.pool.path(m.Root.Volume.Name), format: formatQCOW2}
+	if spec.Linked {
+		file.backing = &root.file
+	}
+	disk := diskElement(rootTarget, rootName, file)
+	add(disk, "boot", "order", "1")
+	devices.AddChild(disk)
+	devices.AddChild(seedElement(seedTarget, b.pool.path(m.Seed.Volume.Name)))
+	// The fragment goes first, since it may take disk targets of its own.
+	if err := setFragment(g.def, nil, "", spec.LibvirtXML); err != nil {
+		return nil, nil, err
+	}
+	names := sortedNames(spec.Disks)
+	files, err := c.assignSlots(ctx, g, m, b.pool, spec, names)
+	if err != nil {
+		return nil, nil, err
+	}
+	for _, name := range names {
+		devices.AddChild(diskElement(m.Disks[name].Target, name, files[name]))
+	}
+
+	record := seedRecord{Hostname: spec.Name, Declared: spec.CloudInit}
+	if err := deliver(m, &record, spec.CloudInit); err != nil {
+		return nil, nil, err
+	}
+	seed, err := c.buildSeed(*m, record)
+	return g, seed, err
+}
+
+// provide makes the volumes that a new machine's marker lists.
+func (c *conn) provide(ctx context.Context, g *guest, p pool, root base, seed []byte) error {
+	m := g.marker
+	if err := c.provideRoot(ctx, p, m.Root.Volume, m.Root.Size, root, m.Linked); err != nil {
+		return err
+	}
+	for _, s := range m.Disks {
+		if s.Owned {
+			if err := c.createDisk(p, s.Volume.Name, s.Size, nil); err != nil {
+				return err
+			}
+		}
+	}
+	if err := c.createFile(ctx, p, m.Seed.Volume.Name, seed); err != nil {
+		return err
+	}
+	logs, err := c.lookupPool(m.Console.Pool)
+	if err != nil {
+		return err
+	}
+	return c.createFile(ctx, logs, m.Console.Name, nil)
+}
+
+func (c *conn) provideRoot(ctx context.Context, p pool, ref volumeRef, capacity size.Bytes, root base, linked bool) error {
+	if linked {
+		return c.createDisk(p, ref.Name, capacity, &root.file)
+	}
+	if err := c.copyDisk(ctx, p, ref.Name, root.volume); err != nil {
+		return err
+	}
+	return c.growVolume(ctx, ref, capacity)
+}
+
+// define stores g's definition and marker, in one step, and reads them back.
+func (c *conn) define(g *guest) (err error) {
+	putMarker(g.def, g.marker)
+	var flags virt.DomainDefineFlags
+	if g.marker.Fragment != "" {
+		// Otherwise libvirt drops what it does not know, without a word.
+		flags = virt.DomainDefineValidate
+	}
+	dom, err := c.rpc.DomainDefineXMLFlags(render(g.def), flags)
+	if isCode(err, virt.ErrXMLInvalidSchema) {
+		return machine.Argf("libvirt", "libvirt does not accept the domain with this fragment in it: %w", err)
+	} else if err != nil {
+		return fmt.Errorf("libvirt refused the machine's definition: %w", err)
+	}
+	g.dom = dom
+	return c.reread(g)
+}
+
+func (c *conn) setAutostart(g *guest, on bool) error {
+	if err := c.rpc.DomainSetAutostart(g.dom, boolToInt(on)); err != nil {
+		return fmt.Errorf("cannot set autostart: %w", err)
+	}
+	return nil
+}

@@ -1,0 +1,97 @@
+package libvirt
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	virt "github.com/digitalocean/go-libvirt"
+
+	"github.com/guestform/guestform/internal/machine"
+)
+
+// Delete implements machine.Machines.
+//
+// The domain goes last, so that an interrupted delete still has the marker to
+// say what is left.
+func (d *Driver) Delete(ctx context.Context, id string) error {
+	defer d.locks.lock(id)()
+	c, g, err := d.load(ctx, id)
+	if errors.Is(err, machine.ErrNotFound) {
+		return d.forget("machine", id)
+	} else if err != nil {
+		return err
+	}
+	// This also has libvirt notice the overlays of external snapshots.
+	if _, err := c.recentCensus(ctx); err != nil {
+		return err
+	}
+	var disks []volumeRef
+	for _, s := range append(slices.Collect(maps.Values(g.marker.Disks)), g.marker.Root) {
+		disks = append(disks, c.ownedChain(g, s)...)
+	}
+	if err := c.checkUnshared(ctx, g, disks); err != nil {
+		return err
+	}
+	// Only an attached volume has any use for what a suspended guest holds.
+	if g.state == machine.Paused && !g.hasVolumes() {
+		_, err = c.stop(ctx, g, 0)
+	} else if g.state != machine.Saved || g.hasVolumes() {
+		_, err = c.stop(ctx, g, g.grace())
+	}
+	if err != nil {
+		return err
+	}
+
+	c.cfg.Progress.Step(g.dom.Name, "deleting")
+	extras := slices.Concat(g.marker.Trash, c.consoleVolumes(g.marker.Console))
+	if g.marker.Seed.Owned {
+		extras = append(extras, g.marker.Seed.Volume)
+	}
+	for _, ref := range extras {
+		// A clone keeps the seed of its original, and would not start without it.
+		other, err := c.othersUsing(ctx, g, ref, slices.Concat(disks, extras))
+		if err != nil {
+			return err
+		} else if other == nil {
+			disks = append(disks, ref)
+		}
+	}
+	for _, ref := range disks {
+		if err := c.deleteVolume(ctx, ref); err != nil {
+			return err
+		}
+	}
+	flags := virt.DomainUndefineManagedSave | virt.DomainUndefineSnapshotsMetadata | virt.DomainUndefineCheckpointsMetadata | virt.DomainUndefineNvram
+	if err := c.rpc.DomainUndefineFlags(g.dom, flags); err != nil && !isCode(err, virt.ErrNoDomain) {
+		return fmt.Errorf("cannot remove the machine's definition: %w", err)
+	}
+	if g.marker.Adopted {
+		return nil
+	}
+	return c.cfg.Project.Forget(g.marker.Token)
+}
+
+// hasVolumes reports whether g has disks that outlive it.
+func (g *guest) hasVolumes() bool {
+	owned := 0
+	for _, s := range append(slices.Collect(maps.Values(g.marker.Disks)), g.marker.Root) {
+		if s.Owned && g.attached(s) {
+			owned++
+		}
+	}
+	return len(g.def.FindElements("./devices/disk[@device='disk']")) > owned
+}
+
+// forget drops the journal's entries for something that is gone.
+func (d *Driver) forget(what, id string) error {
+	entries, err := d.cfg.Project.Journal()
+	for _, e := range entries {
+		if e.What == what && e.ID == id && e.URL == d.URL() {
+			err = errors.Join(err, d.cfg.Project.Forget(e.Token))
+		}
+	}
+	return err
+}

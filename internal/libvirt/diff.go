@@ -1,0 +1,197 @@
+package libvirt
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/guestform/guestform/internal/cloudinit"
+	"github.com/guestform/guestform/internal/machine"
+)
+
+// facts are all that diff needs to know of a machine.
+type facts struct {
+	spec  machine.Spec
+	state machine.State
+	links []link
+	// record is nil if the machine has no seed of ours.
+	record  *seedRecord
+	adopted bool
+	// booted says that the machine has been powered on at least once.
+	booted bool
+	// sameImage says that the wanted image is the one it was made from.
+	sameImage bool
+	// freePorts counts the disks that can be hot-plugged.
+	freePorts int
+}
+
+// change is the steps from a machine's facts to a Spec.
+type change struct {
+	machine.Plan
+
+	rename, cpus, memory, firmware, fragment, links bool
+	// move copies the machine's own disks to the wanted pool. flatten copies only
+	// the boot disk, to free it from its base image.
+	move, flatten bool
+	growRoot      bool
+	// add, grow and remove name data disks.
+	add, grow, remove []string
+
+	// inputs are the wanted cloud-init inputs. rewriteSeed records them, and
+	// deliver has the guest act on them.
+	inputs               cloudinit.Inputs
+	rewriteSeed, deliver bool
+
+	// powerOff says that the machine is stopped before the steps are made.
+	powerOff bool
+}
+
+// diff works out a change. It does no I/O, and so gives plan and apply the same
+// answer. links are want's NICs, resolved.
+func diff(have facts, want machine.Spec, links []link, hints machine.Hints) (change, error) {
+	var ch change
+	if !have.sameImage && !have.adopted {
+		ch.Replace = append(ch.Replace, "image")
+	}
+	if want.Kind != have.spec.Kind {
+		ch.Replace = append(ch.Replace, "kind")
+	}
+	reseed := ch.diffCloudInit(have, want, hints)
+	if len(ch.Replace) > 0 {
+		return change{Plan: machine.Plan{Replace: ch.Replace}}, nil
+	}
+	unplug, offline, err := ch.diffDisks(have, want)
+	if err != nil {
+		return ch, err
+	}
+
+	ch.rename = want.Name != have.spec.Name
+	ch.cpus = want.CPUs != have.spec.CPUs
+	ch.memory = want.Memory != have.spec.Memory
+	ch.firmware = want.Firmware != "" && want.Firmware != have.spec.Firmware
+	ch.fragment = !sameFragment(want.LibvirtXML, have.spec.LibvirtXML)
+	ch.move = want.Storage != "" && want.Storage != have.spec.Storage
+	ch.flatten = have.spec.Linked && !want.Linked && !ch.move
+	if want.Linked && !have.spec.Linked {
+		ch.Notef(fmt.Sprintf("Machine %q keeps its full disk", want.Name), "A disk that is a copy cannot be linked to its image again. linked takes effect if the machine is replaced.")
+	}
+	ch.links = !slices.EqualFunc(have.links, links, link.samePlug)
+	ch.Readdress = !slices.EqualFunc(have.links, links, link.sameForGuest)
+	dns := !slices.Equal(want.DNS, have.spec.DNS)
+	// The guest reads its addresses from the seed at each boot.
+	seeded := !have.adopted
+	if !seeded && dns {
+		return ch, machine.Argf("dns", "guestform did not make this machine, and cannot set its DNS servers: set them inside it")
+	}
+	ch.rewriteSeed = ch.rewriteSeed || seeded && (ch.Readdress || dns || have.record.hostname() != want.Name)
+
+	var reasons []string
+	for _, reason := range []struct {
+		arg   string
+		holds bool
+	}{
+		{"name", ch.rename}, {"cpus", ch.cpus}, {"memory", ch.memory}, {"firmware", ch.firmware}, {"libvirt", ch.fragment},
+		{"storage", ch.move}, {"linked", ch.flatten}, {"disks", offline},
+		{"networks", ch.links || seeded && ch.Readdress}, {"dns", dns}, {"cloud-init", reseed},
+	} {
+		if reason.holds {
+			reasons = append(reasons, reason.arg)
+		}
+	}
+	on := have.state != machine.Stopped
+	ch.powerOff = on && (len(reasons) > 0 || !want.Running)
+	if on && want.Running {
+		ch.Restart = reasons
+		if !ch.powerOff {
+			ch.Unplug = unplug
+		}
+	}
+	ch.Boots = want.Running && (ch.powerOff || !on || have.state == machine.Crashed)
+	return ch, nil
+}
+
+// diffDisks also returns the disks that can leave a running guest, and whether
+// some step cannot be made on one.
+func (ch *change) diffDisks(have facts, want machine.Spec) (unplug []string, offline bool, err error) {
+	if want.Disk != 0 && want.Disk < have.spec.Disk {
+		return nil, false, machine.CheckGrowth("disk", "the disk", have.spec.Disk, want.Disk)
+	}
+	ch.growRoot = want.Disk > have.spec.Disk
+	for _, name := range sortedNames(have.spec.Disks) {
+		old := have.spec.Disks[name]
+		next, wanted := want.Disks[name]
+		switch {
+		case !wanted || next.Volume != old.Volume:
+			ch.remove = append(ch.remove, name)
+			if old.Volume == "" {
+				ch.Lost = append(ch.Lost, machine.LostDisk{Name: name, Size: old.Size})
+				unplug = append(unplug, name)
+			} else {
+				// Only a shutdown is sure to flush a file system that must survive.
+				offline = true
+			}
+		case next.Size < old.Size:
+			return nil, false, machine.CheckGrowth("disks", fmt.Sprintf("disk %q", name), old.Size, next.Size)
+		case next.Size > old.Size:
+			ch.grow = append(ch.grow, name)
+		}
+	}
+	for _, name := range sortedNames(want.Disks) {
+		if _, has := have.spec.Disks[name]; !has || slices.Contains(ch.remove, name) {
+			ch.add = append(ch.add, name)
+		}
+	}
+	return unplug, offline || len(ch.add) > have.freePorts, nil
+}
+
+// diffCloudInit applies the change policy, and reports whether a running guest
+// must restart for it.
+func (ch *change) diffCloudInit(have facts, want machine.Spec, hints machine.Hints) bool {
+	ch.inputs = want.CloudInit
+	subject := fmt.Sprintf("Machine %q will not run its changed cloud-init settings", want.Name)
+	if have.adopted {
+		ch.Relogin = want.CloudInit.User != have.spec.CloudInit.User
+		if in := want.CloudInit; in.UserData != "" || in.VendorData != "" || in.NetworkConfig != "" || len(in.SSHKeys) > 0 {
+			ch.Notef(subject, "guestform did not make it, and gives it no seed. They take effect if the machine is replaced.")
+		}
+		return false
+	}
+	if have.record == nil {
+		// The seed is gone, and the machine cannot start without one.
+		ch.rewriteSeed = true
+		return false
+	}
+	if want.KeepUserData {
+		ch.inputs.UserData = have.record.Declared.UserData
+	}
+	changed := hints.CloudInitUnknown || !ch.inputs.Equal(have.record.Declared)
+	undelivered := hints.CloudInitUnknown || !ch.inputs.Equal(have.record.Delivered)
+	ch.rewriteSeed = changed
+	switch policy := want.Settings.OnCloudInitChange; {
+	case !undelivered:
+	case !have.booted, policy == machine.Rerun:
+		old := have.record.Delivered
+		ch.deliver, ch.rewriteSeed = true, true
+		ch.Relogin = hints.CloudInitUnknown || old.User != ch.inputs.User || !slices.Equal(old.SSHKeys, ch.inputs.SSHKeys) ||
+			!pinsHostKey(old) || !pinsHostKey(ch.inputs)
+	case changed && policy == machine.Replace:
+		ch.Replace = append(ch.Replace, "cloud-init")
+	case changed:
+		ch.Notef(subject, `cloud-init has already run there, and on_cloud_init_change is "keep". `+
+			`Set it to "rerun" to restart the machine and run them, or to "replace" for a new machine.`)
+	}
+	return ch.deliver
+}
+
+func (r *seedRecord) hostname() string {
+	if r == nil {
+		return ""
+	}
+	return r.Hostname
+}
+
+// sameFragment ignores how a fragment is laid out.
+func sameFragment(a, b string) bool {
+	layout := strings.NewReplacer("> <", "><")
+	return layout.Replace(strings.Join(strings.Fields(a), " ")) == layout.Replace(strings.Join(strings.Fields(b), " "))
+}

@@ -1,0 +1,137 @@
+// Package libvirt is the driver for libvirt with QEMU/KVM.
+//
+// Everything goes through libvirt's API, storage and console logs included, so
+// a remote host needs no shared files. A change is made in three parts: observe
+// the guest (observe.go), compute the difference as a pure function (diff.go),
+// and execute it (update.go). Plan and apply share the first two.
+package libvirt
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"sync/atomic"
+
+	virt "github.com/digitalocean/go-libvirt"
+
+	"github.com/guestform/guestform/internal/image"
+	"github.com/guestform/guestform/internal/libvirt/dial"
+	"github.com/guestform/guestform/internal/machine"
+	"github.com/guestform/guestform/internal/owner"
+	"github.com/guestform/guestform/internal/progress"
+)
+
+// Config is what a Driver needs.
+type Config struct {
+	Target      dial.Target
+	Accelerator Accelerator
+	Project     owner.Project
+	Images      *image.Store
+	Progress    progress.Sink
+}
+
+// Driver is one libvirt daemon.
+type Driver struct {
+	cfg     Config
+	streams *streams
+	locks   keyedMutex
+	// bases is held shared from finding a base image until a disk depends on
+	// it, and exclusively to remove one.
+	bases sync.RWMutex
+	// census remembers who uses which file, for deletes.
+	census cachedCensus
+
+	saidEmulation, saidUserMode atomic.Bool
+
+	mu      sync.Mutex
+	current *conn
+}
+
+var _ machine.Driver = (*Driver)(nil)
+
+// conn is a Driver with a live connection.
+type conn struct {
+	*Driver
+	rpc  *virt.Libvirt
+	host host
+}
+
+// New returns a driver that has not connected yet.
+func New(cfg Config) *Driver {
+	return &Driver{cfg: cfg, streams: newStreams(cfg.Target)}
+}
+
+// URL implements machine.Driver.
+func (d *Driver) URL() string { return d.cfg.Target.String() }
+
+// Connect implements machine.Driver.
+func (d *Driver) Connect(ctx context.Context) error {
+	_, err := d.connect(ctx)
+	return err
+}
+
+// Close implements machine.Driver.
+func (d *Driver) Close() error {
+	d.streams.close()
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.current != nil {
+		hangUp(d.current.rpc)
+		d.current = nil
+	}
+	return nil
+}
+
+// connect returns the shared connection, dialling again if it was lost.
+func (d *Driver) connect(ctx context.Context) (*conn, error) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.current != nil && d.current.rpc.IsConnected() {
+		return d.current, nil
+	}
+	rpc, err := d.cfg.Target.Connect(ctx)
+	if err != nil {
+		return nil, err
+	}
+	facts, err := readHost(rpc)
+	if err != nil {
+		hangUp(rpc)
+		return nil, fmt.Errorf("cannot read what %s can do: %w", d.URL(), err)
+	}
+	d.current = &conn{Driver: d, rpc: rpc, host: facts}
+	return d.current, nil
+}
+
+// keyedMutex is one lock per name.
+type keyedMutex struct {
+	mu    sync.Mutex
+	locks map[string]*sync.Mutex
+}
+
+func (k *keyedMutex) get(key string) *sync.Mutex {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if k.locks == nil {
+		k.locks = map[string]*sync.Mutex{}
+	}
+	if k.locks[key] == nil {
+		k.locks[key] = new(sync.Mutex)
+	}
+	return k.locks[key]
+}
+
+func (k *keyedMutex) lock(key string) (unlock func()) {
+	lock := k.get(key)
+	lock.Lock()
+	return lock.Unlock
+}
+
+// busy reports whether someone holds the lock.
+func (k *keyedMutex) busy(key string) bool {
+	lock := k.get(key)
+	if !lock.TryLock() {
+		return true
+	}
+	lock.Unlock()
+	return false
+}

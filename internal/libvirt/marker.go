@@ -1,0 +1,198 @@
+package libvirt
+
+import (
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"net/netip"
+	"slices"
+
+	"github.com/beevik/etree"
+	virt "github.com/digitalocean/go-libvirt"
+
+	"github.com/guestform/guestform/internal/image"
+	"github.com/guestform/guestform/internal/machine"
+	"github.com/guestform/guestform/internal/owner"
+	"github.com/guestform/guestform/internal/size"
+)
+
+const (
+	markerNamespace = "https://github.com/guestform/guestform"
+	markerPrefix    = "guestform"
+	markerTag       = "marker"
+)
+
+// marker is what a domain's metadata holds, as JSON: its owner, and whatever
+// about the machine its XML cannot say. Anyone who can list domains can read it,
+// so it holds no secret.
+type marker struct {
+	owner.Marker
+	// Adopted marks a domain that guestform imported rather than made.
+	Adopted bool `json:"adopted,omitempty"`
+	// Incomplete is set from the domain's definition until its disks exist.
+	Incomplete bool `json:"incomplete,omitempty"`
+
+	// Image is the source without a URL's secrets. ImageKey is a hash of the
+	// whole source, where the two differ.
+	Image       string `json:"image"`
+	ImageKey    string `json:"image_key,omitempty"`
+	ImageDigest string `json:"image_digest,omitempty"`
+	Linked      bool   `json:"linked,omitempty"`
+
+	Root    slot            `json:"root"`
+	Disks   map[string]slot `json:"disks,omitempty"`
+	Seed    slot            `json:"seed,omitzero"`
+	Console volumeRef       `json:"console,omitzero"`
+	// Trash lists volumes of this machine's that it does not use: new ones until
+	// they are attached, and old ones until they are deleted.
+	Trash []volumeRef `json:"trash,omitempty"`
+
+	Links []link       `json:"links,omitempty"`
+	DNS   []netip.Addr `json:"dns,omitempty"`
+	// Reported are the addresses that the guest last gave, by MAC.
+	Reported map[string][]netip.Addr `json:"reported,omitempty"`
+
+	InstanceID  string   `json:"instance_id,omitempty"`
+	User        string   `json:"user,omitempty"`
+	Keys        []string `json:"keys,omitempty"`
+	HostKey     string   `json:"host_key,omitempty"`
+	Reports     bool     `json:"reports,omitempty"`
+	Provisioned bool     `json:"provisioned,omitempty"`
+	// Started says that guestform has powered the machine on at least once.
+	Started bool `json:"started,omitempty"`
+
+	// FreshNVRAM asks the next start to discard the firmware's variables.
+	FreshNVRAM bool             `json:"fresh_nvram,omitempty"`
+	Fragment   string           `json:"fragment,omitempty"`
+	Settings   machine.Settings `json:"settings"`
+}
+
+// slot is a drive of the machine.
+type slot struct {
+	Target string `json:"target"`
+	// Volume is zero for an imported boot disk that is in no pool.
+	Volume volumeRef `json:"volume,omitzero"`
+	// Owned says that the volume is deleted with the machine.
+	Owned bool `json:"owned,omitempty"`
+	// Size stands in for the volume's while that cannot be read.
+	Size size.Bytes `json:"size,omitempty"`
+}
+
+// link is a NIC and what it is plugged into. Exactly one of Network, Bridge and
+// SSHPort is set.
+type link struct {
+	MAC     string `json:"mac"`
+	Network string `json:"network,omitempty"`
+	Bridge  string `json:"bridge,omitempty"`
+	// SSHPort is where user-mode networking forwards SSH from, on loopback.
+	SSHPort int `json:"ssh_port,omitempty"`
+	VLAN    int `json:"vlan,omitempty"`
+	// Default says that the user named no network, and this was the default.
+	Default bool         `json:"default,omitempty"`
+	Address netip.Prefix `json:"address,omitzero"`
+	Gateway netip.Addr   `json:"gateway,omitzero"`
+}
+
+func (l link) userMode() bool { return l.SSHPort != 0 }
+
+// samePlug reports whether the hypervisor sees no difference between the two.
+func (l link) samePlug(o link) bool {
+	return l.MAC == o.MAC && l.Network == o.Network && l.Bridge == o.Bridge && l.VLAN == o.VLAN && l.SSHPort == o.SSHPort
+}
+
+// sameForGuest reports whether the guest, too, sees no difference.
+func (l link) sameForGuest(o link) bool {
+	return l.samePlug(o) && l.Address == o.Address && l.Gateway == o.Gateway
+}
+
+// nic returns l as the user would write it.
+func (l link) nic() machine.NIC {
+	nic := machine.NIC{VLAN: l.VLAN, Address: l.Address, Gateway: l.Gateway, MAC: l.MAC}
+	if !l.Default {
+		nic.Network, nic.Bridge = l.Network, l.Bridge
+	}
+	return nic
+}
+
+func (m *marker) setImage(source string) {
+	m.Image, m.ImageKey = image.Redact(source), ""
+	if m.Image != source {
+		m.ImageKey = fmt.Sprintf("%x", sha256.Sum256([]byte(source)))
+	}
+}
+
+// hasImage reports whether source is a spelling of the machine's image.
+func (m marker) hasImage(source string) bool {
+	var other marker
+	other.setImage(source)
+	return m.ImageKey == other.ImageKey && image.SameSource(m.Image, other.Image)
+}
+
+func (m marker) clone() marker {
+	m.Disks = maps.Collect(maps.All(m.Disks))
+	m.Trash = slices.Clone(m.Trash)
+	m.Links = slices.Clone(m.Links)
+	return m
+}
+
+// markerElement returns the metadata element that holds v.
+func markerElement[T marker | owner.Marker](v T) *etree.Element {
+	data, _ := json.Marshal(v) // these types always marshal
+	e := element(markerPrefix+":"+markerTag, "xmlns:"+markerPrefix, markerNamespace)
+	e.SetText(string(data))
+	return e
+}
+
+func findMarker(root *etree.Element) *etree.Element {
+	for _, e := range root.FindElements("./metadata/*") {
+		if e.Tag == markerTag && e.NamespaceURI() == markerNamespace {
+			return e
+		}
+	}
+	return nil
+}
+
+func putMarker[T marker | owner.Marker](root *etree.Element, v T) {
+	if old := findMarker(root); old != nil {
+		old.Parent().RemoveChild(old)
+	}
+	child(root, "metadata").AddChild(markerElement(v))
+}
+
+// readMarker returns the marker of the object with this id. There is none on an
+// object made by hand, nor on a clone, whose marker names another id.
+func readMarker[T marker | owner.Marker](root *etree.Element, id string) (v T, found bool, err error) {
+	e := findMarker(root)
+	if e == nil {
+		return v, false, nil
+	}
+	data := []byte(e.Text())
+	var head owner.Marker
+	if err = json.Unmarshal(data, &head); err == nil {
+		if head.ID != id {
+			return v, false, nil
+		}
+		if err := head.CheckVersion(); err != nil {
+			return v, false, err
+		}
+		err = json.Unmarshal(data, &v)
+	}
+	if err != nil {
+		return v, false, fmt.Errorf("its guestform marker is damaged; undo any edit to its <metadata>: %w", err)
+	}
+	return v, true, nil
+}
+
+// saveMarker stores g's marker and leaves the rest of the domain alone.
+func (c *conn) saveMarker(g *guest) error {
+	e := markerElement(g.marker)
+	// libvirt adds the namespace itself.
+	e.Space, e.Attr = "", nil
+	err := c.rpc.DomainSetMetadata(g.dom, int32(virt.DomainMetadataElement),
+		[]string{render(e)}, []string{markerPrefix}, []string{markerNamespace}, virt.DomainAffectConfig)
+	if err != nil {
+		return fmt.Errorf("cannot update its marker: %w", err)
+	}
+	return nil
+}

@@ -1,0 +1,264 @@
+package libvirt
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/beevik/etree"
+	virt "github.com/digitalocean/go-libvirt"
+	"github.com/google/uuid"
+
+	"github.com/guestform/guestform/internal/machine"
+	"github.com/guestform/guestform/internal/size"
+)
+
+// guest is a domain as it was when loaded.
+type guest struct {
+	dom   virt.Domain
+	state machine.State
+	// def is the persistent definition, and live that of the running domain.
+	def, live *etree.Element
+	// marker is worked out from def when the domain has none of its own.
+	marker marker
+}
+
+func (g *guest) id() string { return idOf(g.dom) }
+
+// definition includes secrets such as a VNC password, so that they survive an edit.
+func (c *conn) definition(dom virt.Domain, flags virt.DomainXMLFlags) (*etree.Element, error) {
+	text, err := c.rpc.DomainGetXMLDesc(dom, flags|virt.DomainXMLSecure)
+	if err != nil {
+		return nil, err
+	}
+	return parse(text)
+}
+
+// domain looks a machine up by id. A libvirt UUID is never given out twice, so
+// it is the machine's identity whatever has taken its name.
+func (d *Driver) domain(ctx context.Context, id string) (*conn, virt.Domain, error) {
+	parsed, err := uuid.Parse(id)
+	if err != nil {
+		return nil, virt.Domain{}, fmt.Errorf("%q is not the id of a libvirt machine, which is a UUID", id)
+	}
+	c, err := d.connect(ctx)
+	if err != nil {
+		return nil, virt.Domain{}, err
+	}
+	dom, err := c.rpc.DomainLookupByUUID(virt.UUID(parsed))
+	if isCode(err, virt.ErrNoDomain) {
+		err = machine.ErrNotFound
+	}
+	if err != nil {
+		return nil, dom, fmt.Errorf("machine %s on %s: %w", id, d.URL(), err)
+	}
+	return c, dom, nil
+}
+
+func (d *Driver) load(ctx context.Context, id string) (*conn, *guest, error) {
+	c, dom, err := d.domain(ctx, id)
+	if err != nil {
+		return nil, nil, err
+	}
+	g, err := c.observe(dom)
+	return c, g, err
+}
+
+func (c *conn) observe(dom virt.Domain) (*guest, error) {
+	g := &guest{dom: dom}
+	if err := c.reread(g); err != nil {
+		return nil, err
+	}
+	var marked bool
+	var err error
+	if g.marker, marked, err = readMarker[marker](g.def, g.id()); err != nil {
+		return nil, fmt.Errorf("machine %q: %w", dom.Name, err)
+	}
+	if !marked {
+		g.marker = c.inferMarker(g.def)
+	}
+	return g, nil
+}
+
+// reread refreshes g's state and definitions.
+func (c *conn) reread(g *guest) (err error) {
+	g.live = nil
+	if g.state, err = c.state(g.dom); err == nil {
+		g.def, err = c.definition(g.dom, virt.DomainXMLInactive)
+	}
+	if err == nil && g.state != machine.Stopped && g.state != machine.Saved {
+		g.live, err = c.definition(g.dom, 0)
+	}
+	if err != nil {
+		return fmt.Errorf("cannot read machine %q: %w", g.dom.Name, err)
+	}
+	return nil
+}
+
+// inferMarker describes a domain made elsewhere. Its boot disk goes with it; its
+// other disks count as attached volumes, so that nothing deletes them unasked.
+func (c *conn) inferMarker(def *etree.Element) marker {
+	m := marker{Adopted: true, Image: machine.UnknownImage, Disks: map[string]slot{}}
+	disks := def.FindElements("./devices/disk[@device='disk']")
+	slices.SortStableFunc(disks, func(a, b *etree.Element) int { return bootOrder(a) - bootOrder(b) })
+	for i, disk := range disks {
+		s := slot{Target: attrAt(disk, "target", "dev")}
+		v, inPool := c.volumeAt(c.sourcePath(disk.SelectElement("source")))
+		if inPool {
+			s.Volume = v.ref()
+		}
+		if i == 0 {
+			s.Owned = inPool
+			m.Root, m.Linked = s, v.file.backing != nil
+		} else if inPool {
+			m.Disks[s.Target] = s
+		}
+	}
+	for _, iface := range def.FindElements("./devices/interface") {
+		if l := linkOf(iface); l.Network != "" || l.Bridge != "" {
+			m.Links = append(m.Links, l)
+		}
+	}
+	return m
+}
+
+func bootOrder(disk *etree.Element) int {
+	if order, err := strconv.Atoi(attrAt(disk, "boot", "order")); err == nil {
+		return order
+	}
+	return math.MaxInt32
+}
+
+func linkOf(iface *etree.Element) link {
+	l := link{MAC: attrAt(iface, "mac", "address")}
+	l.VLAN, _ = strconv.Atoi(attrAt(iface, "vlan/tag", "id"))
+	switch iface.SelectAttrValue("type", "") {
+	case "network":
+		l.Network = attrAt(iface, "source", "network")
+	case "bridge":
+		l.Bridge = attrAt(iface, "source", "bridge")
+	}
+	return l
+}
+
+// links returns the NICs that guestform manages, as they are plugged in now.
+func (g *guest) links() []link {
+	var links []link
+	for _, l := range g.marker.Links {
+		if iface := findInterface(g.def, l.MAC); iface != nil {
+			now := linkOf(iface)
+			l.Network, l.Bridge, l.VLAN = now.Network, now.Bridge, now.VLAN
+		} else if !l.userMode() {
+			continue
+		}
+		links = append(links, l)
+	}
+	return links
+}
+
+// attached reports whether the guest has the drive now and after a restart.
+func (g *guest) attached(s slot) bool {
+	return findDrive(g.def, s.Target) != nil && (g.live == nil || findDrive(g.live, s.Target) != nil)
+}
+
+// capacity returns the size of the disk in s.
+func (c *conn) capacity(g *guest, s slot) size.Bytes {
+	_, capacity, _, err := c.rpc.DomainGetBlockInfo(g.dom, s.Target, 0)
+	if err != nil {
+		// Storage that cannot be read now is not a smaller disk.
+		return s.Size
+	}
+	return size.Bytes(capacity).RoundUp()
+}
+
+func firmwareOf(def *etree.Element) machine.Firmware {
+	switch {
+	case attrAt(def, "os", "firmware") != "efi" && attrAt(def, "os/loader", "type") != "pflash":
+		return machine.BIOS
+	case attrAt(def, "os/firmware/feature[@name='enrolled-keys']", "enabled") == "no":
+		return machine.EFI
+	case attrAt(def, "os/firmware/feature[@name='secure-boot']", "enabled") == "yes", attrAt(def, "os/loader", "secure") == "yes":
+		return machine.EFISecure
+	}
+	return machine.EFI
+}
+
+func textAt(def *etree.Element, tag string) string {
+	if e := def.SelectElement(tag); e != nil {
+		return e.Text()
+	}
+	return ""
+}
+
+// spec returns what g is, in the terms that the user writes.
+func (c *conn) spec(g *guest) (machine.Spec, error) {
+	enabled, err := c.rpc.DomainGetAutostart(g.dom)
+	if err != nil {
+		return machine.Spec{}, fmt.Errorf("cannot read machine %q: %w", g.dom.Name, err)
+	}
+	// libvirt always gives memory in KiB.
+	kib, _ := strconv.ParseInt(textAt(g.def, "memory"), 10, 64)
+	cpus, _ := strconv.Atoi(strings.TrimSpace(textAt(g.def, "vcpu")))
+	m := g.marker
+	spec := machine.Spec{
+		Name: textAt(g.def, "name"), Kind: machine.VM, Image: m.Image,
+		CPUs: cpus, Memory: (size.Bytes(kib) * size.KiB).RoundUp(),
+		Disk: c.capacity(g, m.Root), Disks: map[string]machine.Disk{}, Storage: m.Root.Volume.Pool,
+		Firmware: firmwareOf(g.def), Linked: m.Linked, DNS: m.DNS,
+		Running: g.state == machine.Running, Autostart: new(enabled == 1), Description: new(textAt(g.def, "description")),
+		LibvirtXML: m.Fragment, Settings: m.Settings,
+	}
+	for name, s := range m.Disks {
+		switch {
+		case !g.attached(s):
+		case s.Owned:
+			spec.Disks[name] = machine.Disk{Size: c.capacity(g, s)}
+		default:
+			spec.Disks[name] = machine.Disk{Volume: s.Volume.String()}
+		}
+	}
+	for _, l := range g.links() {
+		spec.NICs = append(spec.NICs, l.nic())
+	}
+	return spec, nil
+}
+
+// Find implements machine.Machines.
+func (d *Driver) Find(ctx context.Context, idOrName string) (string, error) {
+	if _, dom, err := d.domain(ctx, idOrName); err == nil {
+		return idOf(dom), nil
+	}
+	c, err := d.connect(ctx)
+	if err != nil {
+		return "", err
+	}
+	dom, err := c.rpc.DomainLookupByName(idOrName)
+	if isCode(err, virt.ErrNoDomain) {
+		err = machine.ErrNotFound
+	}
+	if err != nil {
+		return "", fmt.Errorf("machine %q on %s: %w", idOrName, d.URL(), err)
+	}
+	return idOf(dom), nil
+}
+
+// Get implements machine.Machines.
+func (d *Driver) Get(ctx context.Context, id string) (machine.Machine, error) {
+	c, g, err := d.load(ctx, id)
+	if err != nil {
+		return machine.Machine{}, err
+	}
+	spec, err := c.spec(g)
+	if err != nil {
+		return machine.Machine{}, err
+	}
+	m := machine.Machine{
+		Spec: spec, ID: g.id(), Node: c.host.name, State: g.state,
+		Adopted: g.marker.Adopted, InstanceID: g.marker.InstanceID, Reports: g.marker.Reports, Provisioned: g.marker.Provisioned,
+	}
+	m.Addresses, m.SSH = c.reach(g)
+	return m, nil
+}

@@ -1,0 +1,192 @@
+package libvirt
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/guestform/guestform/internal/machine"
+)
+
+// update is a checked change to one machine.
+type update struct {
+	*conn
+	change
+	g      *guest
+	want   machine.Spec
+	record *seedRecord
+	// wantLinks are want's NICs, resolved.
+	wantLinks []link
+	// pool is where new volumes go.
+	pool pool
+	// startTried keeps a failed start from being repeated.
+	startTried bool
+}
+
+// PlanUpdate implements machine.Machines.
+func (d *Driver) PlanUpdate(ctx context.Context, id string, spec machine.Spec, hints machine.Hints) (machine.Plan, error) {
+	u, err := d.prepare(ctx, id, spec, hints)
+	if err != nil {
+		return machine.Plan{}, err
+	}
+	return u.Plan, nil
+}
+
+// prepare observes the machine, works out the change and checks that it can be made.
+func (d *Driver) prepare(ctx context.Context, id string, want machine.Spec, hints machine.Hints) (*update, error) {
+	c, g, err := d.load(ctx, id)
+	if err != nil {
+		return nil, err
+	}
+	have, err := c.gather(ctx, g, want)
+	if err != nil {
+		return nil, err
+	}
+	u := &update{conn: c, g: g, want: want, record: have.record}
+	var notes machine.Plan
+	if u.wantLinks, err = c.resolveLinks(&notes, have.links, want.NICs, hints); err != nil {
+		return nil, err
+	}
+	if u.change, err = diff(have, want, u.wantLinks, hints); err != nil {
+		return nil, err
+	}
+	u.Notes = append(u.Notes, notes.Notes...)
+	if len(u.Replace) > 0 {
+		return u, nil
+	}
+	return u, u.check(ctx)
+}
+
+func (c *conn) gather(ctx context.Context, g *guest, want machine.Spec) (have facts, err error) {
+	have = facts{state: g.state, links: g.links(), adopted: g.marker.Adopted, booted: true, freePorts: math.MaxInt}
+	if have.spec, err = c.spec(g); err != nil {
+		return have, err
+	}
+	have.spec.CloudInit.User = g.marker.User
+	if have.record, err = c.readRecord(ctx, g); err != nil {
+		return have, err
+	}
+	if g.live != nil {
+		have.freePorts = freePorts(g.live)
+	} else if g.state == machine.Saved {
+		have.freePorts = freePorts(g.def)
+	} else if !g.marker.Provisioned && !g.marker.Started && !g.marker.Console.isZero() {
+		// It may have been started without us.
+		_, logged, err := c.consoleLength(ctx, g.marker.Console)
+		if err != nil {
+			return have, err
+		}
+		have.booted = logged > 0
+	}
+	if have.sameImage = g.marker.Adopted || g.marker.hasImage(want.Image); !have.sameImage {
+		// The same bytes under another name are no reason to replace a machine.
+		digest, isID := digestIn(want.Image)
+		if !isID {
+			img, err := c.locate(ctx, c.imageRequest(want.Image, ""), false, "")
+			if err != nil {
+				return have, &machine.ArgError{Arg: "image", Err: err}
+			}
+			digest = img.digest
+		}
+		have.sameImage = digest == g.marker.ImageDigest
+	}
+	return have, nil
+}
+
+// check refuses a change that the hypervisor could not make.
+func (u *update) check(ctx context.Context) (err error) {
+	if u.g.marker.Incomplete {
+		return errors.New("its creation was interrupted before it had disks: make it again with `guestform apply -replace=ADDRESS`")
+	}
+	if u.rename {
+		if err := checkName(u.want.Name); err != nil {
+			return err
+		}
+		if u.Holder, err = u.machineHolder(u.want.Name); err != nil {
+			return err
+		}
+	}
+	if u.memory {
+		u.noteMemory(&u.Plan, u.want)
+	}
+	if u.cpus || u.firmware {
+		if err := u.checkHardware(u.g.platform(), u.want.CPUs, u.want.Firmware); err != nil {
+			return err
+		}
+	}
+	if _, err := parseFragment(u.want.LibvirtXML); err != nil {
+		return err
+	}
+	needsPool := u.move || u.flatten || u.rewriteSeed
+	for _, name := range u.add {
+		if id := u.want.Disks[name].Volume; id == "" {
+			needsPool = true
+		} else if _, err := u.checkVolume(ctx, name, id); err != nil {
+			return err
+		}
+	}
+	if needsPool {
+		if u.pool, err = u.choosePool(u.want.Storage); err != nil {
+			return err
+		}
+	}
+	if err := u.checkUnshared(ctx, u.g, u.doomed()); err != nil {
+		return err
+	}
+	if u.move || u.flatten {
+		return u.checkCopy()
+	}
+	return nil
+}
+
+// doomed returns the volumes of the disks that the change deletes.
+func (u *update) doomed() []volumeRef {
+	var refs []volumeRef
+	for _, name := range u.remove {
+		refs = append(refs, u.ownedChain(u.g, u.g.marker.Disks[name])...)
+	}
+	return refs
+}
+
+// checkCopy refuses to copy disks when the copy would not be the whole of them.
+func (u *update) checkCopy() error {
+	arg := "linked"
+	if u.move {
+		arg = "storage"
+	}
+	snapshots, err := u.rpc.DomainSnapshotNum(u.g.dom, 0)
+	if err != nil {
+		return fmt.Errorf("cannot count its snapshots: %w", err)
+	} else if snapshots > 0 {
+		return machine.Argf(arg, "copying its disks would lose its %d snapshots: delete them first, or leave %s as it was", snapshots, arg)
+	}
+	for name, s := range u.copied(u.g.marker) {
+		if !slices.Equal(u.ownedChain(u.g, s), []volumeRef{s.Volume}) {
+			return machine.Argf(arg, "disk %q is not the plain pool volume that guestform knows, so it cannot be copied safely: leave %s as it was", name, arg)
+		}
+	}
+	return nil
+}
+
+// copied returns the slots of m, by disk name, whose volumes the change copies.
+func (u *update) copied(m marker) map[string]slot {
+	slots := map[string]slot{}
+	if u.move || u.flatten {
+		slots[rootName] = m.Root
+	}
+	for name, s := range m.Disks {
+		if u.move && s.Owned && u.g.attached(s) && !slices.Contains(u.remove, name) && !slices.Contains(u.add, name) {
+			slots[name] = s
+		}
+	}
+	return slots
+}
+
+func (g *guest) platform() platform {
+	return platform{
+		domainType: g.def.SelectAttrValue("type", ""),
+		arch:       attrAt(g.def, "os/type", "arch"), machineType: attrAt(g.def, "os/type", "machine"),
+	}
+}

@@ -1,0 +1,394 @@
+package libvirt
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/beevik/etree"
+	virt "github.com/digitalocean/go-libvirt"
+
+	"github.com/guestform/guestform/internal/machine"
+	"github.com/guestform/guestform/internal/size"
+)
+
+// Update implements machine.Machines.
+//
+// New volumes are made first, listed as trash. One redefinition then switches
+// devices and marker together, and turns the old volumes into trash instead. So
+// an interruption leaves the machine as it was or as it should be, and never a
+// volume that nothing lists.
+func (d *Driver) Update(ctx context.Context, id string, spec machine.Spec) (machine.Plan, error) {
+	defer d.locks.lock(id)()
+	return d.updateLocked(ctx, id, spec)
+}
+
+func (d *Driver) updateLocked(ctx context.Context, id string, spec machine.Spec) (machine.Plan, error) {
+	u, err := d.prepare(ctx, id, spec, machine.Hints{})
+	switch {
+	case err != nil:
+		return machine.Plan{}, err
+	case len(u.Replace) > 0:
+		return machine.Plan{}, fmt.Errorf("%s changed after the plan was made, and now needs a new machine: plan again", strings.Join(u.Replace, " and "))
+	case u.Holder != nil:
+		return machine.Plan{}, &machine.ArgError{Arg: "name", Err: u.Holder}
+	}
+	u.Notes = nil
+	wasRunning := u.g.state == machine.Running
+	if err = u.run(ctx); err != nil {
+		err = errors.Join(err, u.salvage(context.WithoutCancel(ctx), wasRunning && spec.Running))
+	}
+	return u.Plan, err
+}
+
+// salvage tidies up after a failed change, and gets the machine going again.
+func (u *update) salvage(ctx context.Context, restart bool) error {
+	c, g, err := u.load(ctx, u.g.id())
+	if err == nil {
+		err = c.emptyTrash(ctx, g)
+	}
+	if err == nil && restart && !u.startTried {
+		err = c.start(g)
+	}
+	return err
+}
+
+// staged is the machine as it will be, while its volumes are being made.
+type staged struct {
+	marker marker
+	// drives holds the new file of each drive that gets one, by target.
+	drives map[string]diskFile
+	log    string
+}
+
+func (u *update) run(ctx context.Context) error {
+	g := u.g
+	u.cfg.Progress.Step(g.dom.Name, "changing")
+	if g.state == machine.Saved || g.state == machine.Paused && !u.powerOff {
+		// Its memory must not meet other hardware than it knew.
+		if err := u.start(g); err != nil {
+			return err
+		}
+	}
+	defer u.lockVolumes(u.newVolumes())()
+	next, err := u.stage(ctx)
+	if err != nil {
+		return err
+	}
+	if err := u.quiesce(ctx); err != nil {
+		return err
+	}
+	if err := u.copyDisks(ctx, next); err != nil {
+		return err
+	}
+	if err := u.commit(next); err != nil {
+		return err
+	}
+	if err := u.adjustDrives(ctx); err != nil {
+		return err
+	}
+	if err := u.emptyTrash(ctx, g); err != nil {
+		return err
+	}
+	if u.want.Autostart != nil {
+		if err := u.setAutostart(g, *u.want.Autostart); err != nil {
+			return err
+		}
+	}
+	if u.want.Running {
+		u.startTried = true
+		return u.start(g)
+	}
+	return nil
+}
+
+// newVolumes returns the disks that the change adds.
+func (u *update) newVolumes() map[string]machine.Disk {
+	disks := map[string]machine.Disk{}
+	for _, name := range u.add {
+		disks[name] = u.want.Disks[name]
+	}
+	return disks
+}
+
+// claim marks the machine as this project's, which an imported one is not yet.
+func (u *update) claim() error {
+	if u.cfg.Project.Owns(u.g.marker.Marker) {
+		return nil
+	}
+	mark, err := u.cfg.Project.NewMarker(u.g.id())
+	mark.Token = cmp.Or(u.g.marker.Token, mark.Token)
+	u.g.marker.Marker = mark
+	return err
+}
+
+// reserve lists a volume as trash before it is made.
+func (u *update) reserve(ref volumeRef) error {
+	u.g.marker.Trash = append(u.g.marker.Trash, ref)
+	return u.saveMarker(u.g)
+}
+
+// stage makes the new disks and seed, while the machine runs on as it was.
+func (u *update) stage(ctx context.Context) (*staged, error) {
+	if err := u.claim(); err != nil {
+		return nil, err
+	}
+	if u.pool.name != "" {
+		var err error
+		if u.pool, err = u.ensurePool(u.pool); err != nil {
+			return nil, err
+		}
+	}
+	next := &staged{marker: u.g.marker.clone(), drives: map[string]diskFile{}}
+	m := &next.marker
+	m.Links, m.DNS, m.Linked, m.Fragment, m.Settings = u.wantLinks, u.want.DNS, u.want.Linked, u.want.LibvirtXML, u.want.Settings
+	m.FreshNVRAM = m.FreshNVRAM || u.firmware && u.want.Firmware != machine.BIOS
+	if m.Adopted {
+		m.User = u.want.CloudInit.User
+	} else {
+		m.setImage(u.want.Image)
+	}
+	if u.Readdress {
+		m.Reported = nil
+	}
+	m.Trash = append(m.Trash, u.doomed()...)
+	if err := u.stageDisks(ctx, next); err != nil {
+		return nil, err
+	}
+	if u.rewriteSeed || u.move && !m.Adopted {
+		return next, u.stageSeed(ctx, next)
+	}
+	return next, nil
+}
+
+func (u *update) stageDisks(ctx context.Context, next *staged) error {
+	m := &next.marker
+	for name, s := range m.Disks {
+		wanted, stays := u.want.Disks[name]
+		if slices.Contains(u.remove, name) {
+			delete(m.Disks, name)
+		} else if u.g.attached(s) {
+			continue
+		} else if _, err := u.lookupVolume(ctx, s.Volume); !stays || s.Owned != (wanted.Volume == "") || errors.Is(err, machine.ErrNotFound) {
+			// Someone else detached it, so its data is not ours to delete.
+			if delete(m.Disks, name); s.Owned && err == nil {
+				u.Notef(fmt.Sprintf("Volume %s was left in place", s.Volume), "It was disk %q of machine %q until it was detached outside guestform.", name, u.want.Name)
+			}
+		}
+	}
+	known := sortedNames(m.Disks)
+	files, err := u.assignSlots(ctx, u.g, m, u.pool, u.want, u.add)
+	if err != nil {
+		return err
+	}
+	for _, name := range u.add {
+		s := m.Disks[name]
+		next.drives[s.Target] = files[name]
+		if !s.Owned || slices.Contains(known, name) {
+			continue
+		}
+		if err := u.reserve(s.Volume); err != nil {
+			return err
+		}
+		if err := u.createDisk(u.pool, s.Volume.Name, s.Size, nil); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (u *update) stageSeed(ctx context.Context, next *staged) error {
+	m := &next.marker
+	record := seedRecord{Delivered: u.inputs}
+	if u.record != nil {
+		record = *u.record
+	}
+	record.Hostname, record.Declared = u.want.Name, u.inputs
+	if u.deliver || u.record == nil && !m.Started {
+		if err := deliver(m, &record, u.inputs); err != nil {
+			return err
+		}
+	}
+	iso, err := u.buildSeed(*m, record)
+	if err != nil {
+		return err
+	}
+	m.Trash = append(m.Trash, m.Seed.Volume)
+	m.Seed.Volume = u.pool.ref(newVolumeName(u.want.Name, "seed", "iso"))
+	next.drives[m.Seed.Target] = diskFile{path: u.pool.path(m.Seed.Volume.Name), format: formatRaw}
+	if err := u.reserve(m.Seed.Volume); err != nil {
+		return err
+	}
+	return u.createFile(ctx, u.pool, m.Seed.Volume.Name, iso)
+}
+
+// quiesce takes the departing disks from the guest, and stops it if need be.
+func (u *update) quiesce(ctx context.Context) error {
+	for _, name := range u.Unplug {
+		u.cfg.Progress.Step(u.g.dom.Name, "removing disk "+name)
+		gone, err := u.unplug(ctx, u.g, u.g.marker.Disks[name])
+		if err != nil {
+			return err
+		} else if !gone {
+			u.powerOff, u.Boots, u.Restart = true, true, []string{"disks"}
+			break
+		}
+	}
+	if !u.powerOff {
+		return nil
+	}
+	grace := cmp.Or(u.want.Settings.Timeouts.Shutdown, machine.DefaultShutdownTimeout)
+	forced, err := u.stop(ctx, u.g, grace)
+	if forced {
+		u.Notef(fmt.Sprintf("Machine %q was powered off by force", u.want.Name),
+			"It did not shut down within %s. Raise timeouts.shutdown if it needs longer.", grace)
+	}
+	return err
+}
+
+// copyDisks copies the disks of a stopped machine that move or leave their base.
+func (u *update) copyDisks(ctx context.Context, next *staged) error {
+	m := &next.marker
+	for name, s := range u.copied(*m) {
+		u.cfg.Progress.Step(u.g.dom.Name, fmt.Sprintf("copying disk %s to pool %s", name, u.pool.name))
+		from, err := u.openVolume(ctx, s.Volume)
+		if err != nil {
+			return err
+		}
+		if format := attrAt(findDrive(u.g.def, s.Target), "driver", "type"); format != from.file.format {
+			return fmt.Errorf("disk %q is attached as %s, but its pool takes it for %s, so a copy could be wrong", name, format, from.file.format)
+		}
+		m.Trash = append(m.Trash, s.Volume)
+		s.Volume = u.pool.ref(newVolumeName(u.want.Name, name, formatQCOW2))
+		if err := u.reserve(s.Volume); err != nil {
+			return err
+		}
+		if err := u.copyDisk(ctx, u.pool, s.Volume.Name, from); err != nil {
+			return err
+		}
+		next.drives[s.Target] = diskFile{path: u.pool.path(s.Volume.Name), format: formatQCOW2}
+		if s.Target == m.Root.Target {
+			m.Root = s
+		} else {
+			m.Disks[name] = s
+		}
+	}
+	if !u.move || m.Console.isZero() {
+		return nil
+	}
+	logs, err := u.consolePool(u.pool)
+	if err == nil && logs.name != m.Console.Pool {
+		m.Trash = append(m.Trash, u.consoleVolumes(m.Console)...)
+		m.Console = logs.ref(newVolumeName(u.want.Name, "console", "log"))
+		next.log = logs.path(m.Console.Name)
+	}
+	return err
+}
+
+// commit switches the machine to its new definition.
+func (u *update) commit(next *staged) error {
+	g := u.g
+	if u.rename {
+		if _, err := u.rpc.DomainRename(g.dom, []string{u.want.Name}, 0); err != nil {
+			return machine.Argf("name", "cannot rename it: %w", err)
+		}
+		u.cfg.Progress.Finish(g.dom.Name, "renamed to "+u.want.Name, true)
+		g.dom.Name = u.want.Name
+	}
+	if err := u.reread(g); err != nil {
+		return err
+	}
+	if u.fragment {
+		defaults := newDomain(g.platform())
+		setFirmware(defaults, firmwareOf(g.def))
+		if err := setFragment(g.def, defaults, g.marker.Fragment, u.want.LibvirtXML); err != nil {
+			return err
+		}
+	}
+	if u.cpus {
+		setCPUs(g.def, u.want.CPUs)
+	}
+	if u.memory {
+		setMemory(g.def, u.want.Memory)
+	}
+	if u.firmware {
+		setFirmware(g.def, u.want.Firmware)
+	}
+	if u.links {
+		setLinks(g.def, g.links(), u.wantLinks)
+	}
+	if next.log != "" {
+		setConsoleLog(g.def, next.log)
+	}
+	setDescription(g.def, u.want.Description)
+	u.setDrives(g.def, next)
+	next.marker.Root.Size = max(next.marker.Root.Size, u.want.Disk)
+	g.marker = next.marker
+	return u.define(g)
+}
+
+func (u *update) setDrives(def *etree.Element, next *staged) {
+	devices := child(def, "devices")
+	for _, name := range u.remove {
+		if drive := findDrive(def, u.g.marker.Disks[name].Target); drive != nil {
+			devices.RemoveChild(drive)
+		}
+	}
+	for target, file := range next.drives {
+		if drive := findDrive(def, target); drive != nil {
+			setSource(drive, file)
+		} else if target == next.marker.Seed.Target {
+			devices.AddChild(seedElement(target, file.path))
+		}
+	}
+	for _, name := range sortedNames(next.marker.Disks) {
+		s := next.marker.Disks[name]
+		if slices.Contains(u.add, name) && findDrive(def, s.Target) == nil {
+			devices.AddChild(diskElement(s.Target, name, next.drives[s.Target]))
+		}
+		s.Size = u.want.Disks[name].Size
+		next.marker.Disks[name] = s
+	}
+}
+
+// adjustDrives brings a running guest's drives into line with its definition,
+// and grows the disks.
+func (u *update) adjustDrives(ctx context.Context) error {
+	g := u.g
+	for _, name := range u.add {
+		if target := g.marker.Disks[name].Target; g.live != nil && findDrive(g.live, target) == nil {
+			u.cfg.Progress.Step(g.dom.Name, "adding disk "+name)
+			drive := findDrive(g.def, target).Copy()
+			drop(drive, "address")
+			if err := u.rpc.DomainAttachDeviceFlags(g.dom, render(drive), uint32(virt.DomainDeviceModifyLive)); err != nil {
+				return fmt.Errorf("cannot add disk %q to the running machine; it gets it at its next start: %w", name, err)
+			}
+		}
+	}
+	if drive := findDrive(g.def, g.marker.Seed.Target); u.rewriteSeed && g.live != nil && drive != nil {
+		// Both seeds say the same to the guest. If it holds on to the old one,
+		// that stays in the trash until a later change.
+		_ = u.rpc.DomainUpdateDeviceFlags(g.dom, render(drive), virt.DomainDeviceModifyLive)
+	}
+	if err := u.reread(g); err != nil {
+		return err
+	}
+	sizes := map[slot]size.Bytes{}
+	if u.growRoot {
+		sizes[g.marker.Root] = u.want.Disk
+	}
+	for _, name := range slices.Concat(u.grow, u.add) {
+		if s := g.marker.Disks[name]; s.Owned {
+			sizes[s] = s.Size
+		}
+	}
+	for s, to := range sizes {
+		if err := u.growDisk(ctx, g, s, to); err != nil {
+			return err
+		}
+	}
+	return nil
+}
