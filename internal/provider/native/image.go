@@ -1,0 +1,186 @@
+package native
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/hashicorp/terraform-plugin-framework/path"
+	"github.com/hashicorp/terraform-plugin-framework/resource"
+	"github.com/hashicorp/terraform-plugin-framework/resource/schema"
+	"github.com/hashicorp/terraform-plugin-framework/types"
+
+	"github.com/guestform/guestform/internal/image"
+	"github.com/guestform/guestform/internal/machine"
+	"github.com/guestform/guestform/internal/owner"
+)
+
+// imageResource is guestform_image. A changed id replaces every machine made from
+// it, so the id outlasts everything but a new source or checksum.
+type imageResource struct{ base }
+
+var (
+	_ resource.ResourceWithModifyPlan  = (*imageResource)(nil)
+	_ resource.ResourceWithImportState = (*imageResource)(nil)
+)
+
+type imageModel struct {
+	Source   types.String `tfsdk:"source"`
+	Checksum types.String `tfsdk:"checksum"`
+	Storage  types.String `tfsdk:"storage"`
+	ID       types.String `tfsdk:"id"`
+	URL      types.String `tfsdk:"url"`
+	Path     types.String `tfsdk:"path"`
+	Format   types.String `tfsdk:"format"`
+	Size     types.String `tfsdk:"size"`
+}
+
+// Schema implements resource.Resource.
+func (r *imageResource) Schema(_ context.Context, _ resource.SchemaRequest, resp *resource.SchemaResponse) {
+	resp.Schema = schema.Schema{
+		Version: schemaVersion,
+		MarkdownDescription: "One build of an image, kept on the hypervisor, so that machines made months apart start from the same bytes. " +
+			"Replacing it with other content replaces the machines that use its `id`.",
+		Attributes: map[string]schema.Attribute{
+			"source": required("A catalogue name, a URL or a local path. A change replaces the image.", notEmpty()...),
+			"checksum": optional("`sha256:HEX`, `sha512:HEX` or the URL of a checksum file, for the bytes as published. "+
+				"Changing one checksum for another replaces the image.", notEmpty()...),
+			"storage": optional("The pool to upload it to, unless the hypervisor has these bytes already. Default: `default`.", notEmpty()...),
+			"id":      computed("`sha256:` and the digest of the unpacked image. Give it to a machine as `image`."),
+			"url":     urlAttribute(),
+			"path":    computed("Where it is on the host."),
+			"format":  computed("`qcow2` or `raw`."),
+			"size":    computed("The size of the disk in it, which is the least `disk` of a machine."),
+		},
+	}
+}
+
+func (m imageModel) spec() machine.ImageSpec {
+	return machine.ImageSpec{Source: m.Source.ValueString(), Checksum: m.Checksum.ValueString(), Storage: m.Storage.ValueString()}
+}
+
+func (m imageModel) label() types.String {
+	if !known(m.Source) {
+		return m.Source
+	}
+	return text(image.Redact(m.Source.ValueString()))
+}
+
+func (r *imageResource) observed(m imageModel, img machine.Image) imageModel {
+	m.ID, m.URL, m.Path, m.Format, m.Size = text(img.ID), r.url(), text(img.Path), text(img.Format), text(img.VirtualSize.RoundUp().String())
+	return m
+}
+
+// ModifyPlan implements resource.ResourceWithModifyPlan.
+func (r *imageResource) ModifyPlan(ctx context.Context, req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse) {
+	diags := &resp.Diagnostics
+	plan, state, ok := planInputs[imageModel](ctx, req, diags)
+	if !ok || plan == nil {
+		return
+	}
+	unknown := types.StringUnknown()
+	if state == nil {
+		plan.ID, plan.URL, plan.Path, plan.Format, plan.Size = unknown, r.url(), unknown, unknown, unknown
+		if r.driver != nil && known(plan.Source) {
+			id, err := r.driver.PlanImage(ctx, plan.spec())
+			fail(diags, r.cannot("create", plan.label()), err)
+			plan.ID = or(text(id), unknown)
+		}
+		diags.Append(resp.Plan.Set(ctx, plan)...)
+		return
+	}
+	plan.ID, plan.URL, plan.Path, plan.Format, plan.Size = state.ID, state.URL, or(state.Path, unknown), state.Format, state.Size
+	if plan.Source = respelt(state.Source, plan.Source, image.SameSource); state.Source.ValueString() == machine.UnknownImage {
+		plan.Source = state.Source
+	}
+	if !plan.Source.Equal(state.Source) {
+		resp.RequiresReplace.Append(path.Root("source"))
+	}
+	if !plan.Checksum.IsNull() && !state.Checksum.IsNull() && !plan.Checksum.Equal(state.Checksum) {
+		resp.RequiresReplace.Append(path.Root("checksum"))
+	}
+	diags.Append(resp.Plan.Set(ctx, plan)...)
+}
+
+// Create implements resource.Resource.
+func (r *imageResource) Create(ctx context.Context, req resource.CreateRequest, resp *resource.CreateResponse) {
+	var plan imageModel
+	if resp.Diagnostics.Append(req.Plan.Get(ctx, &plan)...); resp.Diagnostics.HasError() {
+		return
+	}
+	kept := memo{Pin: owner.NewToken()[:12]}
+	img, err := r.pin(ctx, plan.spec(), kept.Pin, plan.ID)
+	if !fail(&resp.Diagnostics, r.cannot("create", plan.label()), err) {
+		resp.Diagnostics.Append(kept.save(ctx, resp.Private)...)
+		resp.Diagnostics.Append(resp.State.Set(ctx, r.observed(plan, img))...)
+	}
+}
+
+// pin puts an image on the hypervisor, provided that it has the id that was planned.
+func (r *imageResource) pin(ctx context.Context, spec machine.ImageSpec, pin string, id types.String) (machine.Image, error) {
+	img, err := r.driver.PinImage(ctx, spec, pin)
+	if err == nil && known(id) && img.ID != id.ValueString() {
+		err = errors.Join(
+			fmt.Errorf("its source now holds other bytes than %s. To move to those, and replace the machines made from it, apply with -replace=ADDRESS", id.ValueString()),
+			r.driver.UnpinImage(ctx, img.ID, pin))
+	}
+	return img, err
+}
+
+// Read implements resource.Resource. An image that is gone only loses its path,
+// and the next apply puts the same bytes back.
+func (r *imageResource) Read(ctx context.Context, req resource.ReadRequest, resp *resource.ReadResponse) {
+	var state imageModel
+	if resp.Diagnostics.Append(req.State.Get(ctx, &state)...); resp.Diagnostics.HasError() || r.driver == nil {
+		return
+	}
+	img, err := r.driver.GetImage(ctx, state.ID.ValueString())
+	switch gone, err := r.gone(err, state.URL); {
+	case gone && state.Format.IsNull():
+		// It is being imported, and was never there.
+		resp.State.RemoveResource(ctx)
+	case gone:
+		resp.Diagnostics.Append(resp.State.SetAttribute(ctx, path.Root("path"), types.StringNull())...)
+	case !fail(&resp.Diagnostics, r.cannot("read", state.label()), err):
+		resp.Diagnostics.Append(resp.State.Set(ctx, r.observed(state, img))...)
+	}
+}
+
+// Update implements resource.Resource.
+func (r *imageResource) Update(ctx context.Context, req resource.UpdateRequest, resp *resource.UpdateResponse) {
+	var config, plan, state imageModel
+	diags := &resp.Diagnostics
+	diags.Append(req.Config.Get(ctx, &config)...)
+	diags.Append(req.State.Get(ctx, &state)...)
+	if diags.Append(req.Plan.Get(ctx, &plan)...); diags.HasError() {
+		return
+	}
+	kept := readMemo(ctx, req.Private)
+	kept.Pin = cmp.Or(kept.Pin, owner.NewToken()[:12])
+	img, err := r.pin(ctx, machine.ImageSpec{Source: plan.ID.ValueString(), Storage: plan.Storage.ValueString()}, kept.Pin, plan.ID)
+	// The source is needed if neither cache has the bytes, or to check a new checksum.
+	if err != nil || known(plan.Checksum) && state.Checksum.IsNull() {
+		img, err = r.pin(ctx, config.spec(), kept.Pin, plan.ID)
+	}
+	diags.Append(kept.save(ctx, resp.Private)...)
+	if !fail(diags, r.cannot("change", plan.label()), err) {
+		plan.Path = orIfUnknown(plan.Path, text(img.Path))
+		diags.Append(resp.State.Set(ctx, plan)...)
+	}
+}
+
+// Delete implements resource.Resource.
+func (r *imageResource) Delete(ctx context.Context, req resource.DeleteRequest, resp *resource.DeleteResponse) {
+	var state imageModel
+	if resp.Diagnostics.Append(req.State.Get(ctx, &state)...); !resp.Diagnostics.HasError() {
+		fail(&resp.Diagnostics, r.cannot("destroy", state.label()), r.driver.UnpinImage(ctx, state.ID.ValueString(), readMemo(ctx, req.Private).Pin))
+	}
+}
+
+// ImportState implements resource.ResourceWithImportState. It takes "sha256:DIGEST".
+func (r *imageResource) ImportState(ctx context.Context, req resource.ImportStateRequest, resp *resource.ImportStateResponse) {
+	if r.canImport(&resp.Diagnostics, req.ID) {
+		resp.Diagnostics.Append(resp.State.Set(ctx, imageModel{Source: text(machine.UnknownImage), ID: text(req.ID), URL: r.url()})...)
+	}
+}

@@ -1,0 +1,203 @@
+package native
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/hashicorp/terraform-plugin-framework/diag"
+	"github.com/hashicorp/terraform-plugin-framework/resource"
+
+	"github.com/guestform/guestform/internal/access"
+	"github.com/guestform/guestform/internal/machine"
+	"github.com/guestform/guestform/internal/ready"
+)
+
+// machineResource is guestform_machine.
+type machineResource struct{ base }
+
+var (
+	_ resource.ResourceWithModifyPlan     = (*machineResource)(nil)
+	_ resource.ResourceWithValidateConfig = (*machineResource)(nil)
+	_ resource.ResourceWithImportState    = (*machineResource)(nil)
+)
+
+// Create implements resource.Resource. A machine that exists goes into the state
+// whatever happens next; with an error, the engine marks it as tainted.
+func (r *machineResource) Create(ctx context.Context, req resource.CreateRequest, resp *resource.CreateResponse) {
+	var config, plan machineModel
+	diags := &resp.Diagnostics
+	diags.Append(req.Config.Get(ctx, &config)...)
+	if diags.Append(req.Plan.Get(ctx, &plan)...); diags.HasError() || fail(diags, r.cannot("create", plan.Name), r.settleKeys(&plan)) {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, cmp.Or(plan.timeouts().Create, machine.DefaultCreateTimeout))
+	defer cancel()
+
+	spec := updateSpec(config, plan, machineModel{})
+	id, err := r.driver.Create(ctx, spec)
+	fail(diags, r.cannot("create", plan.Name), explainTimeout(ctx, "create", err))
+	if id == "" {
+		r.opts.Progress.Finish(spec.Name, "", false)
+		return
+	}
+	plan.ID = text(id)
+	if err == nil && spec.Running {
+		r.await(ctx, diags, plan)
+	}
+	diags.Append(memo{Declared: config.declared()}.save(ctx, resp.Private)...)
+	diags.Append(resp.State.Set(ctx, r.finish(ctx, diags, plan))...)
+	forgetUnknown(&resp.State)
+}
+
+// settleKeys picks the default keys, if the plan left them open.
+func (r *machineResource) settleKeys(plan *machineModel) error {
+	if !plan.SSHKeys.IsUnknown() {
+		return nil
+	}
+	keys, err := access.DefaultKeys(r.project)
+	plan.SSHKeys = listOf(keys)
+	return err
+}
+
+func explainTimeout(ctx context.Context, which string, err error) error {
+	switch {
+	case err == nil || ctx.Err() == nil:
+		return err
+	case errors.Is(ctx.Err(), context.DeadlineExceeded):
+		return fmt.Errorf("%w\nThe time allowed ran out: raise timeouts.%s", err, which)
+	}
+	return fmt.Errorf("interrupted; apply again to go on (%w)", err)
+}
+
+func (r *machineResource) await(ctx context.Context, diags *diag.Diagnostics, plan machineModel) {
+	notes, err := ready.Wait(ctx, r.driver, r.project, plan.ID.ValueString(), machine.Condition(plan.WaitFor.ValueString()), r.opts.Progress)
+	warn(diags, notes)
+	fail(diags, fmt.Sprintf("Machine %s exists, but is not ready", plan.Name), err)
+}
+
+// finish reads back a machine that plan was applied to, and returns its state.
+func (r *machineResource) finish(ctx context.Context, diags *diag.Diagnostics, plan machineModel) machineModel {
+	m, err := r.driver.Get(context.WithoutCancel(ctx), plan.ID.ValueString())
+	if err != nil {
+		if !diags.HasError() {
+			fail(diags, r.cannot("read back", plan.Name), err)
+		}
+		r.opts.Progress.Finish(plan.Name.ValueString(), "", false)
+		return plan
+	}
+	r.pin(diags, m)
+	now := r.observed(plan, m)
+	outcome := string(m.State)
+	if m.Running && known(now.Address) {
+		outcome += " at " + now.Address.ValueString()
+	}
+	r.opts.Progress.Finish(m.Name, outcome, !diags.HasError())
+	if known(plan.Address) && known(now.Address) && !(plan.Address.Equal(now.Address) && plan.SSHPort.Equal(now.SSHPort)) {
+		diags.AddWarning(fmt.Sprintf("Machine %s has a new address", plan.Name),
+			fmt.Sprintf("It is now at %s, port %s. Apply again to update the outputs.", now.Address, now.SSHPort))
+	}
+	return now.asPlanned(plan)
+}
+
+// pin writes the file that ssh_command trusts.
+func (r *machineResource) pin(diags *diag.Diagnostics, m machine.Machine) {
+	if err := access.Pin(r.project, m); err != nil {
+		diags.AddWarning("Cannot record SSH host keys", fmt.Sprintf("ssh_command will not work from this folder: %v.", err))
+	}
+}
+
+// Read implements resource.Resource.
+func (r *machineResource) Read(ctx context.Context, req resource.ReadRequest, resp *resource.ReadResponse) {
+	var state machineModel
+	if resp.Diagnostics.Append(req.State.Get(ctx, &state)...); resp.Diagnostics.HasError() || r.driver == nil {
+		return
+	}
+	r.noteManaged(state.ID)
+	m, err := r.driver.Get(ctx, state.ID.ValueString())
+	gone, err := r.gone(err, state.URL)
+	if gone {
+		resp.State.RemoveResource(ctx)
+	} else if !fail(&resp.Diagnostics, r.cannot("read", state.Name), err) {
+		r.pin(&resp.Diagnostics, m)
+		resp.Diagnostics.Append(resp.State.Set(ctx, r.observed(state, m))...)
+	}
+}
+
+// Update implements resource.Resource.
+func (r *machineResource) Update(ctx context.Context, req resource.UpdateRequest, resp *resource.UpdateResponse) {
+	var config, plan, state machineModel
+	diags := &resp.Diagnostics
+	diags.Append(req.Config.Get(ctx, &config)...)
+	diags.Append(req.State.Get(ctx, &state)...)
+	if diags.Append(req.Plan.Get(ctx, &plan)...); diags.HasError() || fail(diags, r.cannot("change", state.Name), r.settleKeys(&plan)) {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, cmp.Or(plan.timeouts().Update, machine.DefaultUpdateTimeout))
+	defer cancel()
+
+	done, err := r.driver.Update(ctx, state.ID.ValueString(), updateSpec(config, plan, state))
+	warn(diags, done.Notes)
+	if fail(diags, r.cannot("change", state.Name), explainTimeout(ctx, "update", err)) {
+		r.opts.Progress.Finish(state.Name.ValueString(), "", false)
+		// Part of the change may have been made, and the state must say which.
+		if m, err := r.driver.Get(context.WithoutCancel(ctx), state.ID.ValueString()); err == nil {
+			diags.Append(resp.State.Set(ctx, r.observed(state, m).withStored(m))...)
+		}
+		return
+	}
+	if done.Boots {
+		r.await(ctx, diags, plan)
+	}
+	kept := readMemo(ctx, req.Private)
+	kept.Declared = config.declared()
+	diags.Append(kept.save(ctx, resp.Private)...)
+	diags.Append(resp.State.Set(ctx, r.finish(ctx, diags, plan))...)
+	forgetUnknown(&resp.State)
+}
+
+// Delete implements resource.Resource.
+func (r *machineResource) Delete(ctx context.Context, req resource.DeleteRequest, resp *resource.DeleteResponse) {
+	var state machineModel
+	diags := &resp.Diagnostics
+	if diags.Append(req.State.Get(ctx, &state)...); diags.HasError() || r.refuseProtected(diags, state.Protect, state.Name, "destroy") {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, cmp.Or(state.timeouts().Delete, machine.DefaultDeleteTimeout))
+	defer cancel()
+	id := state.ID.ValueString()
+	_, err := r.driver.PowerState(ctx, id)
+	if _, err = r.gone(err, state.URL); err == nil {
+		err = r.driver.Delete(ctx, id)
+	}
+	r.opts.Progress.Finish(state.Name.ValueString(), "destroyed", err == nil)
+	if !fail(diags, r.cannot("destroy", state.Name), explainTimeout(ctx, "delete", err)) {
+		access.Unpin(r.project, id)
+	}
+}
+
+// ImportState implements resource.ResourceWithImportState. It takes a UUID or a name.
+func (r *machineResource) ImportState(ctx context.Context, req resource.ImportStateRequest, resp *resource.ImportStateResponse) {
+	if !r.canImport(&resp.Diagnostics, req.ID) {
+		return
+	}
+	summary := r.cannot("import", text(req.ID))
+	id, err := r.driver.Find(ctx, req.ID)
+	if errors.Is(err, machine.ErrNotFound) {
+		err = fmt.Errorf("%s has no machine with that name or UUID: `virsh list --all` shows those it has", r.driver.URL())
+	}
+	if fail(&resp.Diagnostics, summary, err) {
+		return
+	}
+	m, err := r.driver.Get(ctx, id)
+	if fail(&resp.Diagnostics, summary, err) {
+		return
+	}
+	inputs, err := r.driver.Inputs(ctx, id)
+	if fail(&resp.Diagnostics, summary, err) {
+		return
+	}
+	resp.Diagnostics.Append(memo{Adopted: m.Adopted}.save(ctx, resp.Private)...)
+	resp.Diagnostics.Append(resp.State.Set(ctx, r.observed(imported(m, inputs), m))...)
+}

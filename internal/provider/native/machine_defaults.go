@@ -1,0 +1,165 @@
+package native
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/hashicorp/terraform-plugin-framework/types"
+
+	"github.com/guestform/guestform/internal/cloudinit"
+	"github.com/guestform/guestform/internal/image"
+	"github.com/guestform/guestform/internal/machine"
+)
+
+// withFixedDefaults fills in the arguments whose default does not depend on what
+// the machine has now.
+func (m machineModel) withFixedDefaults() machineModel {
+	m.Kind = or(m.Kind, text(string(machine.VM)))
+	m.CloudInitDefaults = or(m.CloudInitDefaults, types.BoolValue(true))
+	m.OnCloudInitChange = or(m.OnCloudInitChange, text(string(machine.Keep)))
+	m.WaitFor = or(m.WaitFor, text(string(machine.WaitCloudInit)))
+	m.Protect = or(m.Protect, types.BoolValue(false))
+	m.UserDataWO = types.StringNull()
+	return m
+}
+
+// newMachine returns the plan that creates config.
+func newMachine(config machineModel, url types.String) machineModel {
+	unknown := types.StringUnknown()
+	p := config.withFixedDefaults()
+	p.CPUs = or(p.CPUs, types.Int64Value(machine.DefaultCPUs))
+	p.Memory = or(p.Memory, text(machine.DefaultMemory.String()))
+	p.Disk, p.Storage, p.Firmware = or(p.Disk, unknown), or(p.Storage, unknown), or(p.Firmware, unknown)
+	p.Disks = or(p.Disks, disksValue(nil))
+	p.Linked = or(p.Linked, types.BoolValue(true))
+	p.Networks = planNetworks(or(p.Networks, nicsValue([]nicModel{{}})), machineModel{})
+	p.User = or(p.User, text(machine.DefaultUser))
+	p.SSHKeys = or(p.SSHKeys, p.defaultKeys())
+	p.Running = or(p.Running, types.BoolValue(true))
+	p.Autostart = or(p.Autostart, types.BoolUnknown())
+	p.ID, p.URL, p.Node, p.HostKey = unknown, url, unknown, unknown
+	p.forgetAddresses()
+	return p
+}
+
+// defaultKeys is the plan for unset ssh_keys. They are looked for at apply, which
+// may have to generate one.
+func (m machineModel) defaultKeys() types.List {
+	if m.verbatim() {
+		return listOf[string](nil)
+	}
+	return types.ListUnknown(types.StringType)
+}
+
+func (m *machineModel) forgetAddresses() {
+	m.Address, m.Addresses = types.StringUnknown(), types.ListUnknown(types.StringType)
+	m.SSHPort, m.SSHCommand = types.Int64Unknown(), types.StringUnknown()
+}
+
+// changedMachine returns the plan that turns state into config. It equals state
+// if the two mean the same. An argument that config leaves out keeps its value.
+func changedMachine(config, state machineModel, kept memo) machineModel {
+	p := config.withFixedDefaults()
+	p.ID, p.URL, p.Node, p.HostKey = state.ID, state.URL, state.Node, state.HostKey
+	p.Address, p.Addresses, p.SSHPort, p.SSHCommand = state.Address, state.Addresses, state.SSHPort, state.SSHCommand
+
+	if p.Image = respelt(state.Image, p.Image, image.SameSource); kept.Adopted {
+		// Nobody knows what it was made from, so no image differs from that.
+		p.Image = state.Image
+	}
+	p.CPUs = or(p.CPUs, state.CPUs)
+	p.Memory = respelt(state.Memory, or(p.Memory, state.Memory), sameSize)
+	p.Disk = respelt(state.Disk, or(p.Disk, state.Disk), sameSize)
+	p.Storage, p.Firmware, p.Linked = or(p.Storage, state.Storage), or(p.Firmware, state.Firmware), or(p.Linked, state.Linked)
+	p.Autostart = or(p.Autostart, state.Autostart)
+
+	dropped := func(arg string) bool { return slices.Contains(kept.Declared, arg) }
+	if kept.Adopted && !dropped("running") {
+		p.Running = or(p.Running, state.Running)
+	}
+	p.Running = or(p.Running, types.BoolValue(true))
+	if !dropped("description") {
+		p.Description = or(p.Description, state.Description)
+	}
+	p.Description = respelt(state.Description, p.Description, sameText)
+	if !dropped("disks") {
+		p.Disks = or(p.Disks, state.Disks)
+	}
+	p.Disks = planDisks(or(p.Disks, disksValue(nil)), state)
+	if p.Networks.IsNull() && !dropped("networks") {
+		p.Networks = state.Networks
+	}
+	p.Networks = planNetworks(or(p.Networks, nicsValue([]nicModel{{}})), state)
+
+	if known(p.DNS) && wholly(p.DNS) && known(state.DNS) && slices.Equal(p.dns(), state.dns()) {
+		p.DNS = state.DNS
+	}
+	if known(p.Timeouts) && wholly(p.Timeouts) && known(state.Timeouts) && p.timeouts() == state.timeouts() {
+		p.Timeouts = state.Timeouts
+	}
+	p.planCloudInit(state, kept)
+	return p
+}
+
+func (m *machineModel) planCloudInit(state machineModel, kept memo) {
+	m.User = or(m.User, state.User)
+	switch {
+	case m.SSHKeys.IsNull() && (kept.Adopted || m.CloudInitDefaults.Equal(state.CloudInitDefaults)):
+		m.SSHKeys = state.SSHKeys
+	case m.SSHKeys.IsNull():
+		m.SSHKeys = m.defaultKeys()
+	case wholly(m.SSHKeys) && known(state.SSHKeys) && (cloudinit.Inputs{SSHKeys: m.keys()}).Equal(cloudinit.Inputs{SSHKeys: state.keys()}):
+		m.SSHKeys = state.SSHKeys
+	}
+	// Verbatim data is delivered byte for byte, so every byte counts.
+	if m.CloudInitDefaults.ValueBool() && state.CloudInitDefaults.ValueBool() {
+		m.UserData = respelt(state.UserData, m.UserData, cloudinit.SameDocument)
+		m.VendorData = respelt(state.VendorData, m.VendorData, cloudinit.SameDocument)
+		m.NetworkConfig = respelt(state.NetworkConfig, m.NetworkConfig, cloudinit.SameDocument)
+	}
+}
+
+func sameText(a, b string) bool {
+	return strings.ReplaceAll(a, "\r\n", "\n") == strings.ReplaceAll(b, "\r\n", "\n")
+}
+
+func planDisks(wanted types.Map, state machineModel) types.Map {
+	if !wholly(wanted) {
+		return wanted
+	}
+	old, disks := state.disks(), machineModel{Disks: wanted}.disks()
+	for name, d := range disks {
+		d.Size = respelt(old[name].Size, d.Size, sameSize)
+		disks[name] = d
+	}
+	return disksValue(disks)
+}
+
+// planNetworks gives each NIC without a MAC that of the NIC in state which it
+// continues, and an unknown one if it is new.
+func planNetworks(wanted types.List, state machineModel) types.List {
+	if wanted.IsUnknown() {
+		return wanted
+	}
+	old, nics := state.nics(), machineModel{Networks: wanted}.nics()
+	// Which NIC continues which is open while anything about any of them is.
+	var matched []machine.NIC
+	if wholly(wanted) {
+		matched = machine.KeepMACs(state.spec().NICs, machineModel{Networks: wanted}.spec().NICs)
+	}
+	elements := wanted.Elements()
+	for i, n := range nics {
+		if elements[i].IsUnknown() {
+			continue
+		}
+		if n.MAC.IsNull() && matched != nil {
+			n.MAC = text(matched[i].MAC)
+		}
+		n.MAC = or(n.MAC, types.StringUnknown())
+		if i < len(old) && matched != nil {
+			n = n.respelt(old[i])
+		}
+		elements[i] = nicsValue([]nicModel{n}).Elements()[0]
+	}
+	return types.ListValueMust(nicType(), elements)
+}

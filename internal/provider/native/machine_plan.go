@@ -1,0 +1,238 @@
+package native
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/hashicorp/terraform-plugin-framework/attr"
+	"github.com/hashicorp/terraform-plugin-framework/diag"
+	"github.com/hashicorp/terraform-plugin-framework/path"
+	"github.com/hashicorp/terraform-plugin-framework/resource"
+	"github.com/hashicorp/terraform-plugin-framework/types"
+
+	"github.com/guestform/guestform/internal/machine"
+)
+
+// ModifyPlan implements resource.ResourceWithModifyPlan. It writes the whole plan
+// itself, from the configuration and the state.
+func (r *machineResource) ModifyPlan(ctx context.Context, req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse) {
+	config, state, ok := planInputs[machineModel](ctx, req, &resp.Diagnostics)
+	diags := &resp.Diagnostics
+	switch {
+	case !ok:
+	case config == nil:
+		if !r.refuseProtected(diags, state.Protect, state.Name, "destroy") {
+			warnOfLoss(diags, *state, "be destroyed", state.ownDisks())
+		}
+	case state == nil:
+		plan := newMachine(*config, r.url())
+		diags.Append(resp.Plan.Set(ctx, plan)...)
+		reportDocuments(diags, *config, true)
+		if r.driver != nil {
+			steps, err := r.driver.PlanCreate(ctx, plan.spec(), r.hints())
+			r.accept(diags, r.cannot("create", plan.Name), steps, err)
+		}
+	default:
+		r.noteManaged(state.ID)
+		plan := changedMachine(*config, *state, readMemo(ctx, req.Private))
+		if diags.Append(resp.Plan.Set(ctx, plan)...); !resp.Plan.Raw.Equal(req.State.Raw) {
+			resp.RequiresReplace = r.planChange(ctx, diags, *config, &plan, *state)
+			diags.Append(resp.Plan.Set(ctx, plan)...)
+		}
+	}
+}
+
+// planInputs returns a nil config for a destroy, and a nil state for a create.
+func planInputs[M any](ctx context.Context, req resource.ModifyPlanRequest, diags *diag.Diagnostics) (config, state *M, ok bool) {
+	if !req.Plan.Raw.IsNull() {
+		diags.Append(req.Config.Get(ctx, &config)...)
+	}
+	diags.Append(req.State.Get(ctx, &state)...)
+	return config, state, !diags.HasError() && (config != nil || state != nil)
+}
+
+// accept reports a driver's verdict on a plan, and whether that was to accept it.
+func (s *session) accept(diags *diag.Diagnostics, summary string, steps machine.Plan, err error) bool {
+	if err == nil {
+		err = s.checkHolder(steps.Holder)
+	}
+	if fail(diags, summary, err) {
+		return false
+	}
+	warn(diags, steps.Notes)
+	return true
+}
+
+// planChange asks the driver what plan means, tells the user, and marks what will
+// not be known until it is applied. It returns the arguments that force a replacement.
+func (r *machineResource) planChange(ctx context.Context, diags *diag.Diagnostics, config machineModel, plan *machineModel, state machineModel) path.Paths {
+	summary := r.cannot("change", state.Name)
+	if r.driver == nil {
+		fail(diags, summary, errURLUnknown)
+		return nil
+	}
+	var steps machine.Plan
+	guess, open := assumeUnchanged(*plan, state)
+	hints := r.hints()
+	hints.CloudInitUnknown = slices.ContainsFunc(plan.cloudInit(), func(a argument) bool { return !wholly(a.value) }) ||
+		!plan.UserDataWOVersion.IsNull() && !plan.UserDataWOVersion.Equal(state.UserDataWOVersion) && config.UserDataWO.IsUnknown()
+	if plan.Image.IsUnknown() {
+		steps.Replace = []string{"image"}
+	} else {
+		var err error
+		steps, err = r.driver.PlanUpdate(ctx, state.ID.ValueString(), updateSpec(config, guess, state), hints)
+		if !r.accept(diags, summary, steps, err) {
+			return nil
+		}
+	}
+	if !slices.EqualFunc(plan.cloudInit(), state.cloudInit(), func(a, b argument) bool { return a.value.Equal(b.value) }) {
+		reportDocuments(diags, config, true)
+	}
+
+	if len(steps.Replace) > 0 {
+		if !r.refuseProtected(diags, state.Protect, state.Name, "replace") {
+			warnOfLoss(diags, state, "be replaced for its changed "+series(steps.Replace), state.ownDisks())
+		}
+		return replacedBy(steps.Replace, *plan)
+	}
+	if len(steps.Lost) > 0 && !r.refuseProtected(diags, state.Protect, state.Name, "delete a disk of") {
+		warnOfLoss(diags, state, "lose data", steps.Lost)
+	}
+	warnOfDowntime(diags, *plan, state, steps, open)
+
+	if steps.Readdress || slices.Contains(open, "networks") || state.Address.IsNull() && !plan.Running.Equal(types.BoolValue(false)) {
+		plan.forgetAddresses()
+	}
+	if steps.Relogin || state.HostKey.IsNull() && !plan.Running.Equal(types.BoolValue(false)) {
+		plan.HostKey, plan.SSHCommand = types.StringUnknown(), types.StringUnknown()
+	}
+	return nil
+}
+
+// updateSpec is what to ask the driver for, given a plan and the state it changes.
+func updateSpec(config, plan, state machineModel) machine.Spec {
+	plan.UserDataWO = config.UserDataWO
+	spec := plan.spec()
+	spec.KeepUserData = known(plan.UserDataWOVersion) && plan.UserDataWOVersion.Equal(state.UserDataWOVersion)
+	return spec
+}
+
+type argument struct {
+	name  string
+	value attr.Value
+}
+
+// cloudInit returns the arguments that on_cloud_init_change governs.
+func (m machineModel) cloudInit() []argument {
+	return []argument{
+		{"user", m.User}, {"ssh_keys", m.SSHKeys}, {"user_data", m.UserData}, {"user_data_wo_version", m.UserDataWOVersion},
+		{"vendor_data", m.VendorData}, {"network_config", m.NetworkConfig}, {"cloud_init_defaults", m.CloudInitDefaults},
+	}
+}
+
+func replacedBy(causes []string, plan machineModel) (paths path.Paths) {
+	for _, cause := range causes {
+		if cause != "cloud-init" {
+			paths.Append(path.Root(cause))
+			continue
+		}
+		// The engine picks out those that differ.
+		for _, arg := range plan.cloudInit() {
+			paths.Append(path.Root(arg.name))
+		}
+	}
+	return paths
+}
+
+// assumeUnchanged returns plan with the state's value for each argument that is
+// not known until apply, and the names of those that could restart the machine.
+func assumeUnchanged(plan, state machineModel) (guess machineModel, open []string) {
+	guess = plan
+	assume := func(name string, unknown bool) bool {
+		if unknown {
+			open = append(open, name)
+		}
+		return unknown
+	}
+	for name, pair := range map[string][2]*types.String{
+		"name": {&guess.Name, &state.Name}, "memory": {&guess.Memory, &state.Memory}, "storage": {&guess.Storage, &state.Storage},
+		"firmware": {&guess.Firmware, &state.Firmware}, "libvirt": {&guess.Libvirt, &state.Libvirt},
+	} {
+		if assume(name, pair[0].IsUnknown()) {
+			*pair[0] = *pair[1]
+		}
+	}
+	if assume("cpus", plan.CPUs.IsUnknown()) {
+		guess.CPUs = state.CPUs
+	}
+	if assume("linked", plan.Linked.IsUnknown()) {
+		guess.Linked = state.Linked
+	}
+	if assume("dns", !wholly(plan.DNS)) {
+		guess.DNS = state.DNS
+	}
+	if assume("networks", plan.Networks.IsUnknown() || slices.ContainsFunc(plan.nics(), func(n nicModel) bool { return !n.settled() })) {
+		guess.Networks = state.Networks
+	}
+	if assume("disks", plan.Disks.IsUnknown()) {
+		guess.Disks = state.Disks
+	}
+	// An unknown size is taken to stay. An unknown volume is another volume, so
+	// whatever had its name leaves.
+	old, disks := state.disks(), guess.disks()
+	for name, d := range disks {
+		if d.Size.IsUnknown() && known(old[name].Size) && !d.Volume.IsUnknown() {
+			disks[name] = old[name]
+		}
+	}
+	guess.Disks = disksValue(disks)
+	guess.Kind, guess.Running = orIfUnknown(plan.Kind, state.Kind), orIfUnknown(plan.Running, state.Running)
+	guess.OnCloudInitChange = orIfUnknown(plan.OnCloudInitChange, state.OnCloudInitChange)
+	slices.Sort(open)
+	return guess, open
+}
+
+// ownDisks returns the disks that are deleted with the machine.
+func (m machineModel) ownDisks() []machine.LostDisk {
+	lost := []machine.LostDisk{{Name: "root", Size: sizeOf(m.Disk)}}
+	disks := m.disks()
+	for _, name := range slices.Sorted(maps.Keys(disks)) {
+		if known(disks[name].Size) {
+			lost = append(lost, machine.LostDisk{Name: name, Size: sizeOf(disks[name].Size)})
+		}
+	}
+	return lost
+}
+
+// The summaries of these warnings name the machine, because the engine shows only
+// the first of those that share a summary.
+
+func warnOfLoss(diags *diag.Diagnostics, m machineModel, fate string, lost []machine.LostDisk) {
+	names := make([]string, len(lost))
+	for i, disk := range lost {
+		names[i] = fmt.Sprintf("disk %q (%s)", disk.Name, disk.Size)
+	}
+	diags.AddWarning(fmt.Sprintf("Machine %s will %s", m.Name, fate), "The data on "+series(names)+" will be lost.")
+}
+
+func warnOfDowntime(diags *diag.Diagnostics, plan, state machineModel, steps machine.Plan, open []string) {
+	switch {
+	case len(steps.Restart) > 0:
+		diags.AddWarning(fmt.Sprintf("Machine %s will restart", state.Name),
+			fmt.Sprintf("It must be off for the change to %s. Its disks, MAC addresses and identity stay.", series(steps.Restart)))
+	case !state.Running.ValueBool():
+	case plan.Running.Equal(types.BoolValue(false)):
+		diags.AddWarning(fmt.Sprintf("Machine %s will shut down", state.Name), "It has running = false.")
+	case len(open) > 0:
+		diags.AddWarning(fmt.Sprintf("Machine %s may restart", state.Name),
+			fmt.Sprintf("That depends on %s, not known until apply.", series(open)))
+	case len(steps.Unplug) > 0:
+		diags.AddWarning(fmt.Sprintf("Machine %s may restart", state.Name),
+			fmt.Sprintf("It does so only if the guest does not let go of disk %s. Unmount that first, and take it out of /etc/fstab.", series(steps.Unplug)))
+	}
+	if own := state.ownDisks()[1:]; len(own) > 0 && slices.Contains(open, "disks") {
+		warnOfLoss(diags, state, "lose any disk that disks turns out to lack", own)
+	}
+}

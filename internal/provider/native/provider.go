@@ -1,0 +1,127 @@
+// Package native is the guestform provider. It translates between the engine's
+// values and the machine model, and leaves the hypervisor to a driver.
+package native
+
+import (
+	"context"
+	"sync"
+
+	"github.com/hashicorp/terraform-plugin-framework/datasource"
+	"github.com/hashicorp/terraform-plugin-framework/provider"
+	"github.com/hashicorp/terraform-plugin-framework/provider/schema"
+	"github.com/hashicorp/terraform-plugin-framework/resource"
+	"github.com/hashicorp/terraform-plugin-framework/schema/validator"
+	"github.com/hashicorp/terraform-plugin-framework/types"
+
+	"github.com/guestform/guestform/internal/hypervisor"
+	"github.com/guestform/guestform/internal/machine"
+	"github.com/guestform/guestform/internal/owner"
+	"github.com/guestform/guestform/internal/progress"
+)
+
+// Options are what the program that hosts a Provider gives it.
+type Options struct {
+	Version  string
+	Progress progress.Sink
+	// NameHeld hears of each planned name that is in use by something which the
+	// plan may or may not delete. Only the whole plan can tell.
+	NameHeld func(machine.NameTakenError)
+}
+
+// Provider serves one provider block. The project is the working directory.
+type Provider struct {
+	opts Options
+
+	mu      sync.Mutex
+	drivers []machine.Driver
+}
+
+var _ provider.Provider = (*Provider)(nil)
+
+// New returns a provider that is not configured yet.
+func New(opts Options) *Provider { return &Provider{opts: opts} }
+
+// Close ends the provider's connections.
+func (p *Provider) Close() error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	var first error
+	for _, driver := range p.drivers {
+		if err := driver.Close(); first == nil {
+			first = err
+		}
+	}
+	p.drivers = nil
+	return first
+}
+
+// Metadata implements provider.Provider.
+func (p *Provider) Metadata(_ context.Context, _ provider.MetadataRequest, resp *provider.MetadataResponse) {
+	resp.TypeName, resp.Version = "guestform", p.opts.Version
+}
+
+type providerModel struct {
+	URL         types.String `tfsdk:"url"`
+	Accelerator types.String `tfsdk:"accelerator"`
+}
+
+// Schema implements provider.Provider.
+func (p *Provider) Schema(_ context.Context, _ provider.SchemaRequest, resp *provider.SchemaResponse) {
+	resp.Schema = schema.Schema{
+		MarkdownDescription: "The provider block is optional. Give each hypervisor a block with its own `alias`.",
+		Attributes: map[string]schema.Attribute{
+			"url": schema.StringAttribute{
+				Optional: true,
+				MarkdownDescription: "A libvirt URI: `qemu:///system`, `qemu:///session`, `qemu+ssh://HOST/system` or `qemu+tls://HOST/system`. " +
+					"Default: `GUESTFORM_URL`, else the local system daemon if it can be reached, else the user's session.",
+			},
+			"accelerator": schema.StringAttribute{
+				Optional: true, Validators: []validator.String{oneOf("auto", "kvm", "emulation")},
+				MarkdownDescription: "How new machines run: `kvm`, `emulation`, or `auto`, which is KVM where that works. " +
+					"Default: `GUESTFORM_ACCELERATOR`, else `auto`.",
+			},
+		},
+	}
+}
+
+// Configure implements provider.Provider. It connects, so that a hypervisor that
+// is down gives one error and not one for each resource.
+func (p *Provider) Configure(ctx context.Context, req provider.ConfigureRequest, resp *provider.ConfigureResponse) {
+	var config providerModel
+	if resp.Diagnostics.Append(req.Config.Get(ctx, &config)...); resp.Diagnostics.HasError() {
+		return
+	}
+	project, err := owner.OpenProject(".")
+	if err != nil {
+		fail(&resp.Diagnostics, "Cannot read the project", err)
+		return
+	}
+	s := &session{opts: p.opts, project: project}
+	resp.ResourceData = s
+	if config.URL.IsUnknown() || config.Accelerator.IsUnknown() {
+		return
+	}
+	s.driver, err = hypervisor.Open(hypervisor.Config{
+		URL: config.URL.ValueString(), Accelerator: config.Accelerator.ValueString(), Project: project, Progress: p.opts.Progress,
+	})
+	if err == nil {
+		p.mu.Lock()
+		p.drivers = append(p.drivers, s.driver)
+		p.mu.Unlock()
+		err = s.driver.Connect(ctx)
+	}
+	fail(&resp.Diagnostics, "Cannot reach the hypervisor", err)
+}
+
+// Resources implements provider.Provider.
+func (p *Provider) Resources(context.Context) []func() resource.Resource {
+	return []func() resource.Resource{
+		func() resource.Resource { return &machineResource{base{what: "machine"}} },
+		func() resource.Resource { return &imageResource{base{what: "image"}} },
+		func() resource.Resource { return &volumeResource{base{what: "volume"}} },
+		func() resource.Resource { return &networkResource{base{what: "network"}} },
+	}
+}
+
+// DataSources implements provider.Provider.
+func (p *Provider) DataSources(context.Context) []func() datasource.DataSource { return nil }

@@ -1,0 +1,188 @@
+package native
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/hashicorp/terraform-plugin-framework/diag"
+	"github.com/hashicorp/terraform-plugin-framework/path"
+	"github.com/hashicorp/terraform-plugin-framework/resource"
+	"github.com/hashicorp/terraform-plugin-framework/resource/schema"
+	"github.com/hashicorp/terraform-plugin-framework/types"
+
+	"github.com/guestform/guestform/internal/machine"
+	"github.com/guestform/guestform/internal/size"
+)
+
+// volumeResource is guestform_volume.
+type volumeResource struct{ base }
+
+var (
+	_ resource.ResourceWithModifyPlan  = (*volumeResource)(nil)
+	_ resource.ResourceWithImportState = (*volumeResource)(nil)
+)
+
+type volumeModel struct {
+	Name    types.String `tfsdk:"name"`
+	Size    types.String `tfsdk:"size"`
+	Storage types.String `tfsdk:"storage"`
+	Protect types.Bool   `tfsdk:"protect"`
+	ID      types.String `tfsdk:"id"`
+	URL     types.String `tfsdk:"url"`
+	Format  types.String `tfsdk:"format"`
+	Path    types.String `tfsdk:"path"`
+}
+
+// Schema implements resource.Resource.
+func (r *volumeResource) Schema(_ context.Context, _ resource.SchemaRequest, resp *resource.SchemaResponse) {
+	resp.Schema = schema.Schema{
+		Version:             schemaVersion,
+		MarkdownDescription: "A disk that outlives any machine. Attach it through a machine's `disks`.",
+		Attributes: map[string]schema.Attribute{
+			"name":    required("The volume's name in its pool. A change replaces it with an empty one.", notEmpty()...),
+			"size":    required("A size, such as `50GiB`. It grows while in use, and never shrinks.", sizeOfAtLeast(size.MiB)...),
+			"storage": defaulted("The storage pool. Default: `default`. A change replaces the volume with an empty one.", notEmpty()...),
+			"protect": flag("`true` refuses to destroy or replace the volume. Default: `false`."),
+			"id":      computed("`POOL/NAME`."),
+			"url":     urlAttribute(),
+			"format":  computed("The format of its file: `qcow2`, unless it was imported."),
+			"path":    computed("Where it is on the host."),
+		},
+	}
+}
+
+func (m volumeModel) volume() machine.Volume {
+	return machine.Volume{ID: m.ID.ValueString(), Name: m.Name.ValueString(), Storage: m.Storage.ValueString(), Size: sizeOf(m.Size)}
+}
+
+func (r *volumeResource) observed(old volumeModel, v machine.Volume) volumeModel {
+	return volumeModel{
+		Name: text(v.Name), Size: sizeText(old.Size, v.Size), Storage: text(v.Storage), Protect: or(old.Protect, types.BoolValue(false)),
+		ID: text(v.ID), URL: r.url(), Format: text(v.Format), Path: text(v.Path),
+	}
+}
+
+// ModifyPlan implements resource.ResourceWithModifyPlan.
+func (r *volumeResource) ModifyPlan(ctx context.Context, req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse) {
+	diags := &resp.Diagnostics
+	plan, state, ok := planInputs[volumeModel](ctx, req, diags)
+	if !ok {
+		return
+	} else if plan == nil {
+		r.planLoss(diags, *state, "destroy", "destroyed")
+		return
+	}
+	plan.Protect = or(plan.Protect, types.BoolValue(false))
+	if state == nil {
+		// An unknown id is what makes a machine attach the new volume.
+		unknown := types.StringUnknown()
+		plan.Storage, plan.ID, plan.URL, plan.Format, plan.Path = or(plan.Storage, unknown), unknown, r.url(), unknown, unknown
+		diags.Append(resp.Plan.Set(ctx, plan)...)
+		if want := plan.volume(); r.driver != nil {
+			if !req.Config.Raw.IsFullyKnown() {
+				// The name cannot be looked up while its pool may be unknown.
+				want.Name = ""
+			}
+			steps, err := r.driver.PlanVolume(ctx, want)
+			r.accept(diags, r.cannot("create", plan.Name), steps, err)
+		}
+		return
+	}
+	r.noteManaged(state.ID)
+	plan.Size, plan.Storage = respelt(state.Size, plan.Size, sameSize), or(plan.Storage, state.Storage)
+	plan.ID, plan.URL, plan.Format, plan.Path = state.ID, state.URL, state.Format, state.Path
+	diags.Append(resp.Plan.Set(ctx, plan)...)
+	if !plan.Name.Equal(state.Name) || !plan.Storage.Equal(state.Storage) {
+		resp.RequiresReplace = path.Paths{path.Root("name"), path.Root("storage")}
+		r.planLoss(diags, *state, "replace", "replaced")
+	} else if known(plan.Size) {
+		fail(diags, r.cannot("change", state.Name), machine.CheckGrowth("size", "the volume", sizeOf(state.Size), sizeOf(plan.Size)))
+	}
+}
+
+func (r *volumeResource) planLoss(diags *diag.Diagnostics, state volumeModel, verb, fate string) {
+	if !r.refuseProtected(diags, state.Protect, state.Name, verb) {
+		diags.AddWarning(fmt.Sprintf("Volume %s will be %s", state.Name, fate),
+			fmt.Sprintf("The data on it (%s) will be lost. A machine that still has it attached is shut down first.", sizeOf(state.Size)))
+	}
+}
+
+// Create implements resource.Resource.
+func (r *volumeResource) Create(ctx context.Context, req resource.CreateRequest, resp *resource.CreateResponse) {
+	var plan volumeModel
+	if resp.Diagnostics.Append(req.Plan.Get(ctx, &plan)...); resp.Diagnostics.HasError() {
+		return
+	}
+	v, err := r.driver.CreateVolume(ctx, plan.volume())
+	if fail(&resp.Diagnostics, r.cannot("create", plan.Name), err); v.ID != "" {
+		resp.Diagnostics.Append(memo{StorageID: v.StorageID}.save(ctx, resp.Private)...)
+		resp.Diagnostics.Append(resp.State.Set(ctx, r.observed(plan, v))...)
+	}
+}
+
+// get finds the volume in state. Its id is only a name, so under another URL it
+// counts only if it is in the very same pool.
+func (r *volumeResource) get(ctx context.Context, state volumeModel, kept memo) (v machine.Volume, gone bool, err error) {
+	v, err = r.driver.GetVolume(ctx, state.ID.ValueString())
+	if err == nil && !state.URL.Equal(r.url()) && v.StorageID != kept.StorageID {
+		err = machine.ErrNotFound
+	}
+	gone, err = r.gone(err, state.URL)
+	return v, gone, err
+}
+
+// Read implements resource.Resource.
+func (r *volumeResource) Read(ctx context.Context, req resource.ReadRequest, resp *resource.ReadResponse) {
+	var state volumeModel
+	if resp.Diagnostics.Append(req.State.Get(ctx, &state)...); resp.Diagnostics.HasError() || r.driver == nil {
+		return
+	}
+	r.noteManaged(state.ID)
+	v, gone, err := r.get(ctx, state, readMemo(ctx, req.Private))
+	if gone {
+		resp.State.RemoveResource(ctx)
+	} else if !fail(&resp.Diagnostics, r.cannot("read", state.Name), err) {
+		resp.Diagnostics.Append(memo{StorageID: v.StorageID}.save(ctx, resp.Private)...)
+		resp.Diagnostics.Append(resp.State.Set(ctx, r.observed(state, v))...)
+	}
+}
+
+// Update implements resource.Resource.
+func (r *volumeResource) Update(ctx context.Context, req resource.UpdateRequest, resp *resource.UpdateResponse) {
+	var plan volumeModel
+	if resp.Diagnostics.Append(req.Plan.Get(ctx, &plan)...); resp.Diagnostics.HasError() {
+		return
+	}
+	v, gone, err := r.get(ctx, plan, readMemo(ctx, req.Private))
+	if gone {
+		err = errors.New("it was deleted after the plan was made: plan again")
+	} else if err == nil {
+		v, err = r.driver.GrowVolume(ctx, plan.volume())
+	}
+	if !fail(&resp.Diagnostics, r.cannot("change", plan.Name), err) {
+		plan.Size = sizeText(plan.Size, v.Size)
+		resp.Diagnostics.Append(resp.State.Set(ctx, plan)...)
+	}
+}
+
+// Delete implements resource.Resource.
+func (r *volumeResource) Delete(ctx context.Context, req resource.DeleteRequest, resp *resource.DeleteResponse) {
+	var state volumeModel
+	diags := &resp.Diagnostics
+	if diags.Append(req.State.Get(ctx, &state)...); diags.HasError() || r.refuseProtected(diags, state.Protect, state.Name, "destroy") {
+		return
+	}
+	_, _, err := r.get(ctx, state, readMemo(ctx, req.Private))
+	if err == nil {
+		err = r.driver.DeleteVolume(ctx, state.ID.ValueString())
+	}
+	fail(diags, r.cannot("destroy", state.Name), err)
+}
+
+// ImportState implements resource.ResourceWithImportState. It takes "POOL/NAME".
+func (r *volumeResource) ImportState(ctx context.Context, req resource.ImportStateRequest, resp *resource.ImportStateResponse) {
+	if r.canImport(&resp.Diagnostics, req.ID) {
+		resp.Diagnostics.Append(resp.State.Set(ctx, volumeModel{ID: text(req.ID), URL: r.url()})...)
+	}
+}
