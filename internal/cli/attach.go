@@ -13,6 +13,10 @@ import (
 // leaveKey is Ctrl-].
 const leaveKey = 0x1d
 
+// usualModes turns colours off, and wrapping and the cursor on. Firmware and
+// boot loaders leave a terminal otherwise.
+const usualModes = "\x1b[0m\x1b[?7h\x1b[?25h"
+
 func (a *app) attachCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "attach NAME", Short: "Use a machine's serial console; Ctrl-] leaves it", Args: arity(1, 1)}
 	return a.fleetCommand(cmd, func(ctx context.Context, f *fleet, args []string) error {
@@ -25,6 +29,9 @@ func (a *app) attachCommand() *cobra.Command {
 		}
 		fmt.Fprintf(a.Stderr, "This is the console of %s. Press Enter for a prompt, and Ctrl-] to leave.\n", v.Name)
 		defer fmt.Fprintln(a.Stderr)
+		if a.display.Terminal() {
+			defer fmt.Fprint(a.Stderr, usualModes)
+		}
 		if fd := int(a.Stdin.Fd()); a.interactive() {
 			state, err := term.MakeRaw(fd)
 			if err != nil {
@@ -32,10 +39,7 @@ func (a *app) attachCommand() *cobra.Command {
 			}
 			defer func() { _ = term.Restore(fd, state) }()
 		}
-		if err := v.driver.Attach(ctx, v.ID, &untilLeaveKey{in: a.Stdin}, a.Stdout); err != nil {
-			return fmt.Errorf("the console of machine %q: %w", v.Name, err)
-		}
-		return nil
+		return v.driver.Attach(ctx, v.ID, &untilLeaveKey{in: a.Stdin}, a.Stdout)
 	})
 }
 

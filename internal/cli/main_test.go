@@ -209,9 +209,9 @@ func (r result) saysTimes(n int, texts ...string) result {
 	return r
 }
 
-func (r result) omits(texts ...string) result {
+func (r result) omits(texts ...string) {
 	r.t.Helper()
-	return r.saysTimes(0, texts...)
+	r.saysTimes(0, texts...)
 }
 
 func eventually(t *testing.T, what string, happened func() bool) {

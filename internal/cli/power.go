@@ -125,7 +125,7 @@ func (a *app) switchPower(ctx context.Context, f *fleet, v view, p powerChange) 
 	defer cancel()
 	warnings, err := a.Wait(ctx, v.driver, f.project, v.ID, condition, sink)
 	for _, warning := range warnings {
-		a.notify("", strings.TrimSpace(name+": "+warning.Summary+"\n"+warning.Detail))
+		a.notify("", strings.TrimSpace(warning.Summary+"\n"+warning.Detail))
 	}
 	return "ready", err
 }
