@@ -1,7 +1,6 @@
 package libvirt
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -52,12 +51,17 @@ func (l *consoleLog) Next(ctx context.Context) ([]byte, error) {
 	if length == l.offset {
 		return nil, nil
 	}
-	var text bytes.Buffer
-	if err := c.streams.download(ctx, handle, &text, l.offset, length-l.offset); err != nil {
+	text, err := c.streams.download(ctx, handle, l.offset, length-l.offset)
+	if err != nil {
+		if _, now, _ := c.consoleLength(ctx, l.ref); now < length && ctx.Err() == nil {
+			// That happened just now. The next call starts from the top.
+			l.offset = 0
+			return nil, nil
+		}
 		return nil, fmt.Errorf("cannot read the console log %s: %w", l.ref, err)
 	}
-	l.offset += int64(text.Len())
-	return text.Bytes(), nil
+	l.offset += int64(len(text))
+	return text, nil
 }
 
 // consoleLength is 0 for a log that is not there: each start makes it anew.

@@ -1,7 +1,6 @@
 package libvirt
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -44,12 +43,16 @@ func (c *conn) readRecord(ctx context.Context, g *guest) (*seedRecord, error) {
 	} else if err != nil {
 		return nil, err
 	}
-	var iso bytes.Buffer
-	if err := c.streams.download(ctx, handle, &iso, 0, 0); err != nil {
+	var iso []byte
+	length, err := c.fileSize(handle)
+	if err == nil {
+		iso, err = c.streams.download(ctx, handle, 0, length)
+	}
+	if err != nil {
 		return nil, fmt.Errorf("cannot read its cloud-init seed: %w", err)
 	}
 	var record seedRecord
-	files, err := cloudinit.ReadISO(iso.Bytes())
+	files, err := cloudinit.ReadISO(iso)
 	if err == nil {
 		err = json.Unmarshal(files[recordFile], &record)
 	}

@@ -1,9 +1,12 @@
 package libvirt
 
 import (
+	"bytes"
 	"context"
+	"errors"
 	"io"
 	"sync"
+	"time"
 
 	virt "github.com/digitalocean/go-libvirt"
 
@@ -11,7 +14,8 @@ import (
 )
 
 const (
-	maxStreams = 3
+	maxStreams    = 3
+	downloadTries = 3
 	// The client library never closes a finished download, so the daemon keeps
 	// its descriptors until the connection ends.
 	usesPerConnection = 50
@@ -43,12 +47,28 @@ func (s *streams) upload(ctx context.Context, vol virt.StorageVol, from io.Reade
 	})
 }
 
-// download copies length bytes, or all that follow offset if length is 0. After
-// an error, to may still be written to.
-func (s *streams) download(ctx context.Context, vol virt.StorageVol, to io.Writer, offset, length int64) error {
-	return s.run(ctx, func(rpc *virt.Libvirt) error {
-		return rpc.StorageVolDownload(vol, to, uint64(offset), uint64(length), 0)
-	})
+// download returns the bytes from offset to the end, of which there are at least
+// length. The daemon ends a download that fails on its side as it ends any
+// other, so the count is checked.
+func (s *streams) download(ctx context.Context, vol virt.StorageVol, offset, length int64) ([]byte, error) {
+	// Only seeds and logs are downloaded, and they are small.
+	ctx, cancel := context.WithTimeout(ctx, 5*time.Minute)
+	defer cancel()
+	for tries := 1; ; tries++ {
+		var data bytes.Buffer
+		err := s.run(ctx, func(rpc *virt.Libvirt) error {
+			err := rpc.StorageVolDownload(vol, &data, uint64(offset), 0, 0)
+			if err == nil && int64(data.Len()) < length {
+				return io.ErrUnexpectedEOF
+			}
+			return err
+		})
+		if err == nil {
+			return data.Bytes(), nil
+		} else if !errors.Is(err, io.ErrUnexpectedEOF) || tries == downloadTries {
+			return nil, err
+		}
+	}
 }
 
 func (s *streams) run(ctx context.Context, transfer func(*virt.Libvirt) error) error {

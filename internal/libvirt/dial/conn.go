@@ -32,6 +32,7 @@ type conn struct {
 	stream io.ReadWriter
 	shut   func()
 	unread bytes.Reader
+	order  sequencer
 
 	// foreign is set if the peer speaks some other protocol.
 	foreign atomic.Bool
@@ -47,7 +48,7 @@ func newConn(stream io.ReadWriteCloser) *conn {
 
 func (c *conn) Read(p []byte) (int, error) {
 	if c.unread.Len() == 0 {
-		packet, err := c.readPacket()
+		packet, err := c.order.next(c.readPacket)
 		if err != nil {
 			c.shut()
 			reply := c.closeReply.Swap(nil)
@@ -83,7 +84,7 @@ func (c *conn) Write(p []byte) (int, error) {
 		return c.stream.Write(p)
 	}
 	reply := bytes.Clone(p)
-	reply[typeOffset] = 1
+	reply[typeOffset] = typeReply
 	c.closeReply.Store(&reply)
 	if _, err := c.stream.Write(p); err != nil {
 		c.shut()
