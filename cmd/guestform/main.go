@@ -23,7 +23,7 @@ import (
 func main() {
 	args := os.Args[1:]
 	if engine.LaunchedAsPlugin(args) {
-		if err := engine.ServePlugin(nativeProvider(nil, nil)); err != nil {
+		if err := engine.ServePlugin(nativeProvider(native.Options{})); err != nil {
 			fmt.Fprintln(os.Stderr, "Error:", err)
 			os.Exit(1)
 		}
@@ -43,9 +43,10 @@ func version() string {
 	return "dev"
 }
 
-func nativeProvider(sink progress.Sink, held func(machine.NameTakenError)) engine.Provider {
+func nativeProvider(opts native.Options) engine.Provider {
+	opts.Version = version()
 	return engine.Provider{Source: "guestform/guestform", New: func() (tfprotov6.ProviderServer, io.Closer) {
-		provider := native.New(native.Options{Version: version(), Progress: sink, NameHeld: held})
+		provider := native.New(opts)
 		return providerserver.NewProtocol6(provider)(), provider
 	}}
 }

@@ -18,6 +18,7 @@ import (
 	"github.com/guestform/guestform/internal/machine"
 	"github.com/guestform/guestform/internal/owner"
 	"github.com/guestform/guestform/internal/progress"
+	"github.com/guestform/guestform/internal/provider/native"
 )
 
 // Program is what the commands are built on.
@@ -26,9 +27,8 @@ type Program struct {
 	Stdin          *os.File
 	Stdout, Stderr io.Writer
 
-	// Native returns the native provider. It reports its work to sink, and to
-	// held each name that a plan asks for and that is in use.
-	Native func(sink progress.Sink, held func(machine.NameTakenError)) engine.Provider
+	// Native returns the native provider.
+	Native func(native.Options) engine.Provider
 	// Open returns the driver of a hypervisor; of the default one if url is empty.
 	Open func(url string, project owner.Project, sink progress.Sink) (machine.Driver, error)
 	// Wait returns when a started machine meets cond.
@@ -41,6 +41,8 @@ type app struct {
 	display *display.Display
 	// origin is where the program started, and chdir the way from there to the project.
 	origin, chdir string
+	// destroying says that the command plans a destroy.
+	destroying bool
 }
 
 // exitInterrupted is the code that a shell gives a program ended by Ctrl-C.

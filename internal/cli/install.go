@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/guestform/guestform/internal/engine"
+	"github.com/guestform/guestform/internal/provider/native"
 )
 
 func (a *app) installCommand() *cobra.Command {
@@ -52,7 +53,7 @@ func (a *app) installProvider(dir string) error {
 	if err != nil {
 		return fmt.Errorf("cannot read guestform's own executable: %w", err)
 	}
-	provider := a.Native(nil, nil)
+	provider := a.Native(native.Options{})
 	done, err := engine.Install(dir, provider, a.Version, binary)
 	if err != nil {
 		return err

@@ -14,6 +14,7 @@ import (
 
 	"github.com/guestform/guestform/internal/engine"
 	"github.com/guestform/guestform/internal/machine"
+	"github.com/guestform/guestform/internal/provider/native"
 )
 
 // session is an engine with our providers served to it.
@@ -40,7 +41,7 @@ func (a *app) openSession(ctx context.Context, flags engine.Flags) (*session, er
 		return nil, err
 	}
 	s := &session{app: a, flags: flags}
-	server, err := engine.Serve(a.Native(a.display.Send, s.nameHeld))
+	server, err := engine.Serve(a.Native(native.Options{Progress: a.display.Send, NameHeld: s.nameHeld, Destroying: a.destroying}))
 	s.Runner = engine.Runner{Engine: found, Server: server, Origin: a.origin, Chdir: a.chdir}
 	return s, err
 }

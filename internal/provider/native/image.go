@@ -82,7 +82,7 @@ func (r *imageResource) ModifyPlan(ctx context.Context, req resource.ModifyPlanR
 	unknown := types.StringUnknown()
 	if state == nil {
 		plan.ID, plan.URL, plan.Path, plan.Format, plan.Size = unknown, r.url(), unknown, unknown, unknown
-		if r.driver != nil && known(plan.Source) {
+		if r.checking(diags) && known(plan.Source) {
 			id, err := r.driver.PlanImage(ctx, plan.spec())
 			fail(diags, r.cannot("create", plan.label()), err)
 			plan.ID = or(text(id), unknown)
@@ -105,6 +105,9 @@ func (r *imageResource) ModifyPlan(ctx context.Context, req resource.ModifyPlanR
 
 // Create implements resource.Resource.
 func (r *imageResource) Create(ctx context.Context, req resource.CreateRequest, resp *resource.CreateResponse) {
+	if !r.connected(&resp.Diagnostics) {
+		return
+	}
 	var plan imageModel
 	if resp.Diagnostics.Append(req.Plan.Get(ctx, &plan)...); resp.Diagnostics.HasError() {
 		return
@@ -132,7 +135,7 @@ func (r *imageResource) pin(ctx context.Context, spec machine.ImageSpec, pin str
 // and the next apply puts the same bytes back.
 func (r *imageResource) Read(ctx context.Context, req resource.ReadRequest, resp *resource.ReadResponse) {
 	var state imageModel
-	if resp.Diagnostics.Append(req.State.Get(ctx, &state)...); resp.Diagnostics.HasError() || r.driver == nil {
+	if resp.Diagnostics.Append(req.State.Get(ctx, &state)...); resp.Diagnostics.HasError() || !r.online(&resp.Diagnostics) {
 		return
 	}
 	img, err := r.driver.GetImage(ctx, state.ID.ValueString())
@@ -149,6 +152,9 @@ func (r *imageResource) Read(ctx context.Context, req resource.ReadRequest, resp
 
 // Update implements resource.Resource.
 func (r *imageResource) Update(ctx context.Context, req resource.UpdateRequest, resp *resource.UpdateResponse) {
+	if !r.connected(&resp.Diagnostics) {
+		return
+	}
 	var config, plan, state imageModel
 	diags := &resp.Diagnostics
 	diags.Append(req.Config.Get(ctx, &config)...)
@@ -172,6 +178,9 @@ func (r *imageResource) Update(ctx context.Context, req resource.UpdateRequest, 
 
 // Delete implements resource.Resource.
 func (r *imageResource) Delete(ctx context.Context, req resource.DeleteRequest, resp *resource.DeleteResponse) {
+	if !r.connected(&resp.Diagnostics) {
+		return
+	}
 	var state imageModel
 	if resp.Diagnostics.Append(req.State.Get(ctx, &state)...); !resp.Diagnostics.HasError() {
 		fail(&resp.Diagnostics, r.cannot("destroy", state.label()), r.driver.UnpinImage(ctx, state.ID.ValueString(), readMemo(ctx, req.Private).Pin))
@@ -180,7 +189,7 @@ func (r *imageResource) Delete(ctx context.Context, req resource.DeleteRequest, 
 
 // ImportState implements resource.ResourceWithImportState. It takes "sha256:DIGEST".
 func (r *imageResource) ImportState(ctx context.Context, req resource.ImportStateRequest, resp *resource.ImportStateResponse) {
-	if r.canImport(&resp.Diagnostics, req.ID) {
+	if r.connected(&resp.Diagnostics) {
 		resp.Diagnostics.Append(resp.State.Set(ctx, imageModel{Source: text(machine.UnknownImage), ID: text(req.ID), URL: r.url()})...)
 	}
 }

@@ -26,6 +26,9 @@ var (
 // Create implements resource.Resource. A machine that exists goes into the state
 // whatever happens next; with an error, the engine marks it as tainted.
 func (r *machineResource) Create(ctx context.Context, req resource.CreateRequest, resp *resource.CreateResponse) {
+	if !r.connected(&resp.Diagnostics) {
+		return
+	}
 	var config, plan machineModel
 	diags := &resp.Diagnostics
 	diags.Append(req.Config.Get(ctx, &config)...)
@@ -111,7 +114,7 @@ func (r *machineResource) pin(diags *diag.Diagnostics, m machine.Machine) {
 // Read implements resource.Resource.
 func (r *machineResource) Read(ctx context.Context, req resource.ReadRequest, resp *resource.ReadResponse) {
 	var state machineModel
-	if resp.Diagnostics.Append(req.State.Get(ctx, &state)...); resp.Diagnostics.HasError() || r.driver == nil {
+	if resp.Diagnostics.Append(req.State.Get(ctx, &state)...); resp.Diagnostics.HasError() || !r.online(&resp.Diagnostics) {
 		return
 	}
 	r.noteManaged(state.ID)
@@ -127,6 +130,9 @@ func (r *machineResource) Read(ctx context.Context, req resource.ReadRequest, re
 
 // Update implements resource.Resource.
 func (r *machineResource) Update(ctx context.Context, req resource.UpdateRequest, resp *resource.UpdateResponse) {
+	if !r.connected(&resp.Diagnostics) {
+		return
+	}
 	var config, plan, state machineModel
 	diags := &resp.Diagnostics
 	diags.Append(req.Config.Get(ctx, &config)...)
@@ -159,6 +165,9 @@ func (r *machineResource) Update(ctx context.Context, req resource.UpdateRequest
 
 // Delete implements resource.Resource.
 func (r *machineResource) Delete(ctx context.Context, req resource.DeleteRequest, resp *resource.DeleteResponse) {
+	if !r.connected(&resp.Diagnostics) {
+		return
+	}
 	var state machineModel
 	diags := &resp.Diagnostics
 	if diags.Append(req.State.Get(ctx, &state)...); diags.HasError() || r.refuseProtected(diags, state.Protect, state.Name, "destroy") {
@@ -179,7 +188,7 @@ func (r *machineResource) Delete(ctx context.Context, req resource.DeleteRequest
 
 // ImportState implements resource.ResourceWithImportState. It takes a UUID or a name.
 func (r *machineResource) ImportState(ctx context.Context, req resource.ImportStateRequest, resp *resource.ImportStateResponse) {
-	if !r.canImport(&resp.Diagnostics, req.ID) {
+	if !r.connected(&resp.Diagnostics) {
 		return
 	}
 	summary := r.cannot("import", text(req.ID))

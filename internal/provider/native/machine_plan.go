@@ -30,7 +30,7 @@ func (r *machineResource) ModifyPlan(ctx context.Context, req resource.ModifyPla
 		plan := newMachine(*config, r.url())
 		diags.Append(resp.Plan.Set(ctx, plan)...)
 		reportDocuments(diags, *config, true)
-		if r.driver != nil {
+		if r.checking(diags) {
 			steps, err := r.driver.PlanCreate(ctx, plan.spec(), r.hints())
 			r.accept(diags, r.cannot("create", plan.Name), steps, err)
 		}
@@ -69,8 +69,7 @@ func (s *session) accept(diags *diag.Diagnostics, summary string, steps machine.
 // not be known until it is applied. It returns the arguments that force a replacement.
 func (r *machineResource) planChange(ctx context.Context, diags *diag.Diagnostics, config machineModel, plan *machineModel, state machineModel) path.Paths {
 	summary := r.cannot("change", state.Name)
-	if r.driver == nil {
-		fail(diags, summary, errURLUnknown)
+	if r.opts.Destroying || r.unreachable != nil && !r.online(diags) || !r.connected(diags) {
 		return nil
 	}
 	var steps machine.Plan

@@ -130,7 +130,7 @@ func (r *networkResource) ModifyPlan(ctx context.Context, req resource.ModifyPla
 	r.noteNewNetwork(plan.Name.ValueString())
 	if state != nil && !plan.Name.Equal(state.Name) {
 		resp.RequiresReplace = path.Paths{path.Root("name")}
-	} else if r.driver != nil {
+	} else if r.checking(diags) {
 		steps, err := r.driver.PlanNetwork(ctx, plan.network())
 		r.accept(diags, r.cannot(verb, plan.Name), steps, err)
 	}
@@ -138,6 +138,9 @@ func (r *networkResource) ModifyPlan(ctx context.Context, req resource.ModifyPla
 
 // Create implements resource.Resource.
 func (r *networkResource) Create(ctx context.Context, req resource.CreateRequest, resp *resource.CreateResponse) {
+	if !r.connected(&resp.Diagnostics) {
+		return
+	}
 	var plan networkModel
 	if resp.Diagnostics.Append(req.Plan.Get(ctx, &plan)...); resp.Diagnostics.HasError() {
 		return
@@ -151,7 +154,7 @@ func (r *networkResource) Create(ctx context.Context, req resource.CreateRequest
 // Read implements resource.Resource.
 func (r *networkResource) Read(ctx context.Context, req resource.ReadRequest, resp *resource.ReadResponse) {
 	var state networkModel
-	if resp.Diagnostics.Append(req.State.Get(ctx, &state)...); resp.Diagnostics.HasError() || r.driver == nil {
+	if resp.Diagnostics.Append(req.State.Get(ctx, &state)...); resp.Diagnostics.HasError() || !r.online(&resp.Diagnostics) {
 		return
 	}
 	r.noteManaged(state.ID)
@@ -167,6 +170,9 @@ func (r *networkResource) Read(ctx context.Context, req resource.ReadRequest, re
 
 // Update implements resource.Resource.
 func (r *networkResource) Update(ctx context.Context, req resource.UpdateRequest, resp *resource.UpdateResponse) {
+	if !r.connected(&resp.Diagnostics) {
+		return
+	}
 	var plan networkModel
 	if resp.Diagnostics.Append(req.Plan.Get(ctx, &plan)...); resp.Diagnostics.HasError() {
 		return
@@ -181,6 +187,9 @@ func (r *networkResource) Update(ctx context.Context, req resource.UpdateRequest
 
 // Delete implements resource.Resource.
 func (r *networkResource) Delete(ctx context.Context, req resource.DeleteRequest, resp *resource.DeleteResponse) {
+	if !r.connected(&resp.Diagnostics) {
+		return
+	}
 	var state networkModel
 	if resp.Diagnostics.Append(req.State.Get(ctx, &state)...); resp.Diagnostics.HasError() {
 		return
@@ -194,7 +203,7 @@ func (r *networkResource) Delete(ctx context.Context, req resource.DeleteRequest
 
 // ImportState implements resource.ResourceWithImportState. It takes a name or a UUID.
 func (r *networkResource) ImportState(ctx context.Context, req resource.ImportStateRequest, resp *resource.ImportStateResponse) {
-	if r.canImport(&resp.Diagnostics, req.ID) {
+	if r.connected(&resp.Diagnostics) {
 		resp.Diagnostics.Append(resp.State.Set(ctx, networkModel{ID: text(req.ID), URL: r.url()})...)
 	}
 }

@@ -26,6 +26,9 @@ type Options struct {
 	// NameHeld hears of each planned name that is in use by something which the
 	// plan may or may not delete. Only the whole plan can tell.
 	NameHeld func(machine.NameTakenError)
+	// Destroying says that the engine is planning a destroy. It makes an ordinary
+	// plan first, and a fault in that must not stand in the way.
+	Destroying bool
 }
 
 // Provider serves one provider block. The project is the working directory.
@@ -84,8 +87,9 @@ func (p *Provider) Schema(_ context.Context, _ provider.SchemaRequest, resp *pro
 	}
 }
 
-// Configure implements provider.Provider. It connects, so that a hypervisor that
-// is down gives one error and not one for each resource.
+// Configure implements provider.Provider. It leaves a failure to connect for the
+// resources to report: Terraform would blame one of its own on a missing
+// provider block.
 func (p *Provider) Configure(ctx context.Context, req provider.ConfigureRequest, resp *provider.ConfigureResponse) {
 	var config providerModel
 	if resp.Diagnostics.Append(req.Config.Get(ctx, &config)...); resp.Diagnostics.HasError() {
@@ -101,16 +105,18 @@ func (p *Provider) Configure(ctx context.Context, req provider.ConfigureRequest,
 	if config.URL.IsUnknown() || config.Accelerator.IsUnknown() {
 		return
 	}
-	s.driver, err = hypervisor.Open(hypervisor.Config{
+	driver, err := hypervisor.Open(hypervisor.Config{
 		URL: config.URL.ValueString(), Accelerator: config.Accelerator.ValueString(), Project: project, Progress: p.opts.Progress,
 	})
 	if err == nil {
 		p.mu.Lock()
-		p.drivers = append(p.drivers, s.driver)
+		p.drivers = append(p.drivers, driver)
 		p.mu.Unlock()
-		err = s.driver.Connect(ctx)
+		err = driver.Connect(ctx)
 	}
-	fail(&resp.Diagnostics, "Cannot reach the hypervisor", err)
+	if s.unreachable = err; err == nil {
+		s.driver = driver
+	}
 }
 
 // Resources implements provider.Provider.

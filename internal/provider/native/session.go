@@ -1,11 +1,13 @@
 package native
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/hashicorp/terraform-plugin-framework/diag"
 	"github.com/hashicorp/terraform-plugin-framework/resource"
@@ -19,8 +21,11 @@ import (
 type session struct {
 	opts    Options
 	project owner.Project
-	// driver is nil while the provider's arguments are not known.
-	driver machine.Driver
+	// driver is nil while the provider's arguments are not known, and when the
+	// hypervisor is unreachable.
+	driver      machine.Driver
+	unreachable error
+	reported    atomic.Bool
 
 	mu sync.Mutex
 	// managed holds the ids that the engine has shown to be in the state.
@@ -60,11 +65,29 @@ func (s *session) url() types.String {
 	return types.StringValue(s.driver.URL())
 }
 
-var errURLUnknown = errors.New("the provider's url is not known until apply: apply what it depends on first, with -target")
+const unreachableSummary = "Cannot reach the hypervisor"
 
-// canImport reports whether there is a hypervisor to import from.
-func (b *base) canImport(diags *diag.Diagnostics, id string) bool {
-	return b.driver != nil || !fail(diags, b.cannot("import", text(id)), errURLUnknown)
+// online reports whether a refresh or a plan has a hypervisor to ask. One that is
+// unreachable is reported once, which is enough to fail the whole plan.
+func (s *session) online(diags *diag.Diagnostics) bool {
+	if s.unreachable != nil && !s.reported.Swap(true) {
+		fail(diags, unreachableSummary, s.unreachable)
+	}
+	return s.driver != nil
+}
+
+// checking reports whether a planned change should be checked against the hypervisor.
+func (s *session) checking(diags *diag.Diagnostics) bool {
+	return !s.opts.Destroying && s.online(diags)
+}
+
+// connected is online for work that cannot be skipped.
+func (s *session) connected(diags *diag.Diagnostics) bool {
+	if s.driver == nil {
+		fail(diags, unreachableSummary, cmp.Or(s.unreachable,
+			errors.New("the provider's url is not known until apply: apply what it depends on first, with -target")))
+	}
+	return s.driver != nil
 }
 
 // noteManaged records that the state has this id.

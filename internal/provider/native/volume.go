@@ -79,7 +79,7 @@ func (r *volumeResource) ModifyPlan(ctx context.Context, req resource.ModifyPlan
 		unknown := types.StringUnknown()
 		plan.Storage, plan.ID, plan.URL, plan.Format, plan.Path = or(plan.Storage, unknown), unknown, r.url(), unknown, unknown
 		diags.Append(resp.Plan.Set(ctx, plan)...)
-		if want := plan.volume(); r.driver != nil {
+		if want := plan.volume(); r.checking(diags) {
 			if !req.Config.Raw.IsFullyKnown() {
 				// The name cannot be looked up while its pool may be unknown.
 				want.Name = ""
@@ -93,6 +93,9 @@ func (r *volumeResource) ModifyPlan(ctx context.Context, req resource.ModifyPlan
 	plan.Size, plan.Storage = respelt(state.Size, plan.Size, sameSize), or(plan.Storage, state.Storage)
 	plan.ID, plan.URL, plan.Format, plan.Path = state.ID, state.URL, state.Format, state.Path
 	diags.Append(resp.Plan.Set(ctx, plan)...)
+	if r.opts.Destroying {
+		return
+	}
 	if !plan.Name.Equal(state.Name) || !plan.Storage.Equal(state.Storage) {
 		resp.RequiresReplace = path.Paths{path.Root("name"), path.Root("storage")}
 		r.planLoss(diags, *state, "replace", "replaced")
@@ -110,6 +113,9 @@ func (r *volumeResource) planLoss(diags *diag.Diagnostics, state volumeModel, ve
 
 // Create implements resource.Resource.
 func (r *volumeResource) Create(ctx context.Context, req resource.CreateRequest, resp *resource.CreateResponse) {
+	if !r.connected(&resp.Diagnostics) {
+		return
+	}
 	var plan volumeModel
 	if resp.Diagnostics.Append(req.Plan.Get(ctx, &plan)...); resp.Diagnostics.HasError() {
 		return
@@ -135,7 +141,7 @@ func (r *volumeResource) get(ctx context.Context, state volumeModel, kept memo) 
 // Read implements resource.Resource.
 func (r *volumeResource) Read(ctx context.Context, req resource.ReadRequest, resp *resource.ReadResponse) {
 	var state volumeModel
-	if resp.Diagnostics.Append(req.State.Get(ctx, &state)...); resp.Diagnostics.HasError() || r.driver == nil {
+	if resp.Diagnostics.Append(req.State.Get(ctx, &state)...); resp.Diagnostics.HasError() || !r.online(&resp.Diagnostics) {
 		return
 	}
 	r.noteManaged(state.ID)
@@ -150,6 +156,9 @@ func (r *volumeResource) Read(ctx context.Context, req resource.ReadRequest, res
 
 // Update implements resource.Resource.
 func (r *volumeResource) Update(ctx context.Context, req resource.UpdateRequest, resp *resource.UpdateResponse) {
+	if !r.connected(&resp.Diagnostics) {
+		return
+	}
 	var plan volumeModel
 	if resp.Diagnostics.Append(req.Plan.Get(ctx, &plan)...); resp.Diagnostics.HasError() {
 		return
@@ -168,6 +177,9 @@ func (r *volumeResource) Update(ctx context.Context, req resource.UpdateRequest,
 
 // Delete implements resource.Resource.
 func (r *volumeResource) Delete(ctx context.Context, req resource.DeleteRequest, resp *resource.DeleteResponse) {
+	if !r.connected(&resp.Diagnostics) {
+		return
+	}
 	var state volumeModel
 	diags := &resp.Diagnostics
 	if diags.Append(req.State.Get(ctx, &state)...); diags.HasError() || r.refuseProtected(diags, state.Protect, state.Name, "destroy") {
@@ -182,7 +194,7 @@ func (r *volumeResource) Delete(ctx context.Context, req resource.DeleteRequest,
 
 // ImportState implements resource.ResourceWithImportState. It takes "POOL/NAME".
 func (r *volumeResource) ImportState(ctx context.Context, req resource.ImportStateRequest, resp *resource.ImportStateResponse) {
-	if r.canImport(&resp.Diagnostics, req.ID) {
+	if r.connected(&resp.Diagnostics) {
 		resp.Diagnostics.Append(resp.State.Set(ctx, volumeModel{ID: text(req.ID), URL: r.url()})...)
 	}
 }
