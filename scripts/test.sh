@@ -12,6 +12,7 @@ install_test_packages() {
 	have sshd || had_sshd=false
 	install_libvirt
 	install_packages "the test bed" openssh-server netcat-openbsd socat dbus polkitd nftables util-linux
+	install_packages "checking seeds and images" busybox dash gdisk genisoimage gzip python3-yaml xz-utils zstd
 	if ! $had_sshd && has_systemd; then
 		say "Turning off the SSH service that came with openssh-server; the tests run their own"
 		as_root systemctl disable --now ssh.socket ssh.service || say "That failed, so this machine may now accept SSH logins"

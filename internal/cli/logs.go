@@ -80,7 +80,7 @@ func showConsole(ctx context.Context, out io.Writer, v view, follow bool) error 
 
 // cleanLines returns raw console output as text that is empty or ends a line.
 func cleanLines(raw []byte) string {
-	text := string(cloudinit.CleanConsole(raw))
+	text := string(cloudinit.ForReading(raw))
 	if text != "" && text[len(text)-1] != '\n' {
 		text += "\n"
 	}

@@ -41,6 +41,20 @@ func CleanConsole(log []byte) []byte {
 	return out
 }
 
+// ForReading is CleanConsole without the reporter's lines, which are not for people.
+func ForReading(log []byte) []byte {
+	var out []byte
+	for line := range bytes.Lines(CleanConsole(log)) {
+		if !bytes.HasPrefix(line, []byte(bulletinMark)) {
+			out = append(out, line...)
+		} else if bytes.HasSuffix(out, []byte("\n\n")) {
+			// Each bulletin starts with a line break of its own.
+			out = out[:len(out)-1]
+		}
+	}
+	return out
+}
+
 // escapeLength returns the length of the escape sequence that starts log. A
 // sequence that was broken into ends before the line does.
 func escapeLength(log []byte) int {
@@ -72,11 +86,11 @@ func escapeLength(log []byte) int {
 // or the reporter's, and without a final newline.
 func Tail(log []byte, lines int) string {
 	var kept []string
-	for _, line := range slices.Backward(strings.Split(string(CleanConsole(log)), "\n")) {
+	for _, line := range slices.Backward(strings.Split(string(ForReading(log)), "\n")) {
 		if len(kept) >= lines {
 			break
 		}
-		if !isBlank(line) && !strings.HasPrefix(line, bulletinMark) {
+		if !isBlank(line) {
 			kept = append(kept, strings.TrimRight(line, " \t"))
 		}
 	}

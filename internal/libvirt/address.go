@@ -58,7 +58,10 @@ func (f addressFinder) of(l link) []netip.Addr {
 	if attrAt(f.guest.live, "devices/channel/target[@name='"+agentChannel+"']", "state") == "connected" {
 		sources = append(sources, virt.DomainInterfaceAddressesSrcAgent)
 	}
-	for _, source := range append(sources, virt.DomainInterfaceAddressesSrcArp) {
+	if l.Bridge != "" || f.guest.marker.Adopted {
+		sources = append(sources, virt.DomainInterfaceAddressesSrcArp)
+	}
+	for _, source := range sources {
 		found := f.ask(source, l.MAC)
 		if len(found) > 0 && len(reported) > 0 && slices.Contains(found, reported[0]) {
 			// Sources differ in what else they list. One answer keeps plans empty.

@@ -110,7 +110,7 @@ func (c *conn) locateRoot(ctx context.Context, spec machine.Spec, fetch bool) (l
 		return img, &machine.ArgError{Arg: "image", Err: err}
 	}
 	if spec.Disk != 0 && spec.Disk < img.virtualSize {
-		return img, machine.Argf("disk", "disk is %s, but the image needs %s and cannot shrink: set disk to %[2]q or more", spec.Disk, img.virtualSize.RoundUp())
+		return img, machine.Argf("disk", "the disk is %s, but the image needs %s and cannot shrink: set disk to %[2]q or more", spec.Disk, img.virtualSize.RoundUp())
 	}
 	return img, nil
 }
@@ -182,7 +182,10 @@ func (c *conn) assemble(ctx context.Context, spec machine.Spec, b blueprint, img
 		}
 		return nil, err
 	}
-	if err = c.provide(ctx, g, b.pool, root, seed); err == nil {
+	if err = c.ownNVRAM(g); err == nil {
+		err = c.provide(ctx, g, b.pool, root, seed)
+	}
+	if err == nil {
 		g.marker.Incomplete = false
 		err = c.saveMarker(g)
 	}
@@ -218,8 +221,6 @@ func (c *conn) draft(ctx context.Context, spec machine.Spec, b blueprint, root b
 		Seed:    slot{Target: seedTarget, Volume: b.pool.ref(newVolumeName(spec.Name, "seed", "iso")), Owned: true},
 		Console: logs.ref(newVolumeName(spec.Name, "console", "log")),
 		Links:   b.links, DNS: spec.DNS, Fragment: spec.LibvirtXML, Settings: spec.Settings,
-		// An earlier machine of this name may have left its variables behind.
-		FreshNVRAM: firmware != machine.BIOS,
 	}
 	m := &g.marker
 	m.setImage(spec.Image)

@@ -64,6 +64,7 @@ func (d *Driver) Delete(ctx context.Context, id string) error {
 			return err
 		}
 	}
+	c.recallNVRAM(g)
 	flags := virt.DomainUndefineManagedSave | virt.DomainUndefineSnapshotsMetadata | virt.DomainUndefineCheckpointsMetadata | virt.DomainUndefineNvram
 	if err := c.rpc.DomainUndefineFlags(g.dom, flags); err != nil && !isCode(err, virt.ErrNoDomain) {
 		return fmt.Errorf("cannot remove the machine's definition: %w", err)

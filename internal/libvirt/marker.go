@@ -62,6 +62,8 @@ type marker struct {
 	// Started says that guestform has powered the machine on at least once.
 	Started bool `json:"started,omitempty"`
 
+	// NVRAM is the file of UEFI variables, which outlasts a change to BIOS.
+	NVRAM string `json:"nvram,omitempty"`
 	// FreshNVRAM asks the next start to discard the firmware's variables.
 	FreshNVRAM bool             `json:"fresh_nvram,omitempty"`
 	Fragment   string           `json:"fragment,omitempty"`

@@ -167,11 +167,15 @@ func (g *guest) attached(s slot) bool {
 // capacity returns the size of the disk in s.
 func (c *conn) capacity(g *guest, s slot) size.Bytes {
 	_, capacity, _, err := c.rpc.DomainGetBlockInfo(g.dom, s.Target, 0)
-	if err != nil {
-		// Storage that cannot be read now is not a smaller disk.
-		return s.Size
+	if err == nil {
+		return size.Bytes(capacity).RoundUp()
 	}
-	return size.Bytes(capacity).RoundUp()
+	// A stopped domain cannot measure a disk that it names by pool and volume.
+	if v, inPool := c.volumeAt(c.drivePath(g, s)); inPool {
+		return v.capacity.RoundUp()
+	}
+	// Storage that cannot be read now is not a smaller disk.
+	return s.Size
 }
 
 func firmwareOf(def *etree.Element) machine.Firmware {

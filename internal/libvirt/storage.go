@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"path"
 	"strings"
 	"time"
 
@@ -114,8 +115,15 @@ func (c *conn) openVolume(ctx context.Context, ref volumeRef) (volume, error) {
 }
 
 // volumeAt returns the volume with this path, if a running pool has it.
-func (c *conn) volumeAt(path string) (volume, bool) {
-	handle, err := c.rpc.StorageVolLookupByPath(path)
+func (c *conn) volumeAt(file string) (volume, bool) {
+	handle, err := c.rpc.StorageVolLookupByPath(file)
+	if err != nil {
+		// The pool may not have looked since the file was made.
+		pools, _ := c.listPools()
+		if p := poolAt(pools, "", path.Dir(file)); p.active && c.rpc.StoragePoolRefresh(p.handle, 0) == nil {
+			handle, err = c.rpc.StorageVolLookupByPath(file)
+		}
+	}
 	if err != nil {
 		return volume{}, false
 	}

@@ -327,7 +327,10 @@ func (u *update) commit(next *staged) error {
 	u.setDrives(g.def, next)
 	next.marker.Root.Size = max(next.marker.Root.Size, u.want.Disk)
 	g.marker = next.marker
-	return u.define(g)
+	if err := u.define(g); err != nil || !u.firmware {
+		return err
+	}
+	return u.ownNVRAM(g)
 }
 
 func (u *update) setDrives(def *etree.Element, next *staged) {

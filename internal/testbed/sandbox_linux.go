@@ -63,6 +63,7 @@ func mountRun(scratch string) error {
 		os.Chmod("/run", 0o755),
 		os.Mkdir("/run/libvirt", 0o755),
 		os.Mkdir("/run/sshd", 0o755),
+		os.Mkdir("/run/lock", 0o777),
 		os.Mkdir(sandboxDir, 0o755),
 		mount(scratch, sandboxDir, "", syscall.MS_BIND),
 	)

@@ -7,11 +7,13 @@ configure_cloud_init() {
 		datasource_list: [NoCloud, None]
 		apt: {preserve_sources_list: true}
 		grub_dpkg: {enabled: false}
-		locale: false
+		locale: C.UTF-8
 		ntp: {enabled: false}
 		ssh_genkeytypes: [ed25519]
 		ssh: {emit_keys_to_console: false}
 	END
+	# With the locale already set, cloud-init needs no locale-gen.
+	echo LANG=C.UTF-8 >/etc/default/locale
 	echo 'datasource_list: [NoCloud, None]' >/etc/cloud/cloud.cfg.d/90_dpkg.cfg
 }
 
