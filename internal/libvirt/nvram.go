@@ -1,22 +1,44 @@
 package libvirt
 
 import (
+	"os"
 	"path"
+
+	"github.com/beevik/etree"
 
 	"github.com/guestform/guestform/internal/machine"
 )
 
-// ownNVRAM names the file of a machine's UEFI variables after its id. libvirt
-// names it after the machine and keeps that through a rename, so a new machine
-// with the old name would share the file.
+// ownNVRAM names the file of a machine's new UEFI variables after its id. libvirt
+// names it after the machine, so that a rename would lose the variables, or leave
+// them to be shared with the next machine of the old name.
 func (c *conn) ownNVRAM(g *guest) error {
-	nvram := g.def.FindElement("./os/nvram")
+	nvram := c.spellOutNVRAM(g)
 	if nvram == nil || path.Base(nvram.Text()) != g.dom.Name+"_VARS"+path.Ext(nvram.Text()) {
 		return nil
 	}
 	g.marker.NVRAM = path.Join(path.Dir(nvram.Text()), g.id()+"_VARS"+path.Ext(nvram.Text()))
 	nvram.SetText(g.marker.NVRAM)
 	return c.define(g)
+}
+
+// spellOutNVRAM returns g's <nvram>, or nil if it has none. Before libvirt 9.2 a
+// definition leaves it out, and each start works it out from the machine's name.
+func (c *conn) spellOutNVRAM(g *guest) *etree.Element {
+	if nvram := g.def.FindElement("./os/nvram"); nvram != nil || attrAt(g.def, "os", "firmware") != "efi" {
+		return nvram
+	}
+	dir := "/var/lib/libvirt/qemu/nvram"
+	if c.cfg.Target.Session() {
+		config, err := os.UserConfigDir()
+		if err != nil || !c.cfg.Target.Local() {
+			return nil
+		}
+		dir = path.Join(config, "libvirt/qemu/nvram")
+	}
+	nvram := add(child(g.def, "os"), "nvram")
+	nvram.SetText(path.Join(dir, g.dom.Name+"_VARS.fd"))
+	return nvram
 }
 
 // recallNVRAM gives a doomed machine back the variables that it had before it

@@ -292,6 +292,11 @@ func (u *update) copyDisks(ctx context.Context, next *staged) error {
 func (u *update) commit(next *staged) error {
 	g := u.g
 	if u.rename {
+		if g.def.FindElement("./os/nvram") == nil && u.spellOutNVRAM(g) != nil {
+			if err := u.define(g); err != nil {
+				return err
+			}
+		}
 		if _, err := u.rpc.DomainRename(g.dom, []string{u.want.Name}, 0); err != nil {
 			return machine.Argf("name", "cannot rename it: %w", err)
 		}
