@@ -1,0 +1,78 @@
+package api
+
+import (
+	"bytes"
+	"context"
+	"io"
+	"mime/multipart"
+	"net/http"
+)
+
+// File is something to put on a storage.
+type File struct {
+	Node, Storage string
+	// Content is "import", "vztmpl" or "iso".
+	Content string
+	Name    string
+	// SHA256 is the hex digest that the node checks the bytes against.
+	SHA256 string
+	Data   io.ReaderAt
+	Size   int64
+	// Progress, if set, is told how many bytes have been sent.
+	Progress func(sent int64)
+}
+
+// Upload stores f, replacing any file of its name, and waits until it is in place.
+func (c *Client) Upload(ctx context.Context, f File) error {
+	return c.Repeat(ctx, func() error {
+		task, err := taskIn(c.send(ctx, request{
+			method: http.MethodPost, path: Path("nodes", f.Node, "storage", f.Storage, "upload"), upload: &upload{f},
+		}))
+		if err != nil {
+			return err
+		}
+		return c.Wait(ctx, task)
+	})
+}
+
+type upload struct{ File }
+
+// request streams the file. The server reads the parts in this order only, and
+// refuses a body of unknown length.
+func (u *upload) request(ctx context.Context, target string) (*http.Request, error) {
+	var frame bytes.Buffer
+	form := multipart.NewWriter(&frame)
+	// Writes to a buffer do not fail.
+	_ = form.WriteField("content", u.Content)
+	if u.SHA256 != "" {
+		_ = form.WriteField("checksum-algorithm", "sha256")
+		_ = form.WriteField("checksum", u.SHA256)
+	}
+	_, _ = form.CreateFormFile("filename", u.Name)
+	split := frame.Len()
+	_ = form.Close()
+
+	data := &counter{Reader: io.NewSectionReader(u.Data, 0, u.Size), report: u.Progress}
+	body := io.MultiReader(bytes.NewReader(frame.Bytes()[:split]), data, bytes.NewReader(frame.Bytes()[split:]))
+	req, err := http.NewRequestWithContext(ctx, http.MethodPost, target, body)
+	if err != nil {
+		return nil, err
+	}
+	req.ContentLength = int64(frame.Len()) + u.Size
+	req.Header.Set("Content-Type", form.FormDataContentType())
+	return req, nil
+}
+
+type counter struct {
+	io.Reader
+	total  int64
+	report func(int64)
+}
+
+func (c *counter) Read(p []byte) (int, error) {
+	n, err := c.Reader.Read(p)
+	if c.total += int64(n); c.report != nil {
+		c.report(c.total)
+	}
+	return n, err
+}
