@@ -67,6 +67,9 @@ func (c *conn) checkCreate(ctx context.Context, spec machine.Spec, hints machine
 	if spec.Kind == machine.Container {
 		return b, machine.Argf("kind", `guestform makes only VMs on libvirt: remove kind, or set it to "vm"`)
 	}
+	if err := c.checkForeign(&b.Plan, spec); err != nil {
+		return b, err
+	}
 	if spec.Name != "" {
 		if err := checkName(spec.Name); err != nil {
 			return b, err
@@ -222,7 +225,7 @@ func (c *conn) draft(ctx context.Context, spec machine.Spec, b blueprint, root b
 		FreshNVRAM: firmware != machine.BIOS,
 	}
 	m := &g.marker
-	m.setImage(spec.Image)
+	m.SetImage(spec.Image)
 
 	add(g.def, "name").SetText(spec.Name)
 	add(g.def, "uuid").SetText(id.String())

@@ -7,6 +7,7 @@ import (
 
 	"github.com/guestform/guestform/internal/cloudinit"
 	"github.com/guestform/guestform/internal/machine"
+	"github.com/guestform/guestform/internal/reconcile"
 )
 
 // facts are all that diff needs to know of a machine.
@@ -113,47 +114,17 @@ func diff(have facts, want machine.Spec, links []link, hints machine.Hints) (cha
 // diffDisks also returns the disks that can leave a running guest, and whether
 // some step cannot be made on one.
 func (ch *change) diffDisks(have facts, want machine.Spec) (unplug []string, offline bool, err error) {
-	if want.Disk != 0 && want.Disk < have.spec.Disk {
-		return nil, false, machine.CheckGrowth("disk", "the disk", have.spec.Disk, want.Disk)
-	}
-	ch.growRoot = want.Disk > have.spec.Disk
-	for _, name := range sortedNames(have.spec.Disks) {
-		old := have.spec.Disks[name]
-		next, wanted := want.Disks[name]
-		switch {
-		case !wanted || next.Volume != old.Volume:
-			ch.remove = append(ch.remove, name)
-			if old.Volume == "" {
-				ch.Lost = append(ch.Lost, machine.LostDisk{Name: name, Size: old.Size})
-				unplug = append(unplug, name)
-			} else {
-				// Only a shutdown is sure to flush a file system that must survive.
-				offline = true
-			}
-		case next.Size < old.Size:
-			return nil, false, machine.CheckGrowth("disks", fmt.Sprintf("disk %q", name), old.Size, next.Size)
-		case next.Size > old.Size:
-			ch.grow = append(ch.grow, name)
-		}
-	}
-	for _, name := range sortedNames(want.Disks) {
-		if _, has := have.spec.Disks[name]; !has || slices.Contains(ch.remove, name) {
-			ch.add = append(ch.add, name)
-		}
-	}
-	return unplug, offline || len(ch.add) > have.freePorts, nil
+	disks, err := reconcile.DiffDisks(have.spec, want)
+	ch.growRoot, ch.add, ch.grow, ch.remove, ch.Lost = disks.GrowRoot, disks.Add, disks.Grow, disks.Remove, disks.Lost
+	return disks.Unplug, disks.Offline || len(ch.add) > have.freePorts, err
 }
 
 // diffCloudInit applies the change policy, and reports whether a running guest
 // must restart for it.
 func (ch *change) diffCloudInit(have facts, want machine.Spec, hints machine.Hints) bool {
 	ch.inputs = want.CloudInit
-	subject := fmt.Sprintf("Machine %q will not run its changed cloud-init settings", want.Name)
 	if have.adopted {
-		ch.Relogin = want.CloudInit.User != have.spec.CloudInit.User
-		if in := want.CloudInit; in.UserData != "" || in.VendorData != "" || in.NetworkConfig != "" || len(in.SSHKeys) > 0 {
-			ch.Notef(subject, "guestform did not make it, and gives it no seed. They take effect if the machine is replaced.")
-		}
+		reconcile.Unseeded(&ch.Plan, have.spec.CloudInit.User, want)
 		return false
 	}
 	if have.record == nil {
@@ -161,25 +132,11 @@ func (ch *change) diffCloudInit(have facts, want machine.Spec, hints machine.Hin
 		ch.rewriteSeed = true
 		return false
 	}
-	if want.KeepUserData {
-		ch.inputs.UserData = have.record.Declared.UserData
-	}
-	changed := hints.CloudInitUnknown || !ch.inputs.Equal(have.record.Declared)
-	undelivered := hints.CloudInitUnknown || !ch.inputs.Equal(have.record.Delivered)
-	ch.rewriteSeed = changed
-	switch policy := want.Settings.OnCloudInitChange; {
-	case !undelivered:
-	case !have.booted, policy == machine.Rerun:
-		old := have.record.Delivered
-		ch.deliver, ch.rewriteSeed = true, true
-		ch.Relogin = hints.CloudInitUnknown || old.User != ch.inputs.User || !slices.Equal(old.SSHKeys, ch.inputs.SSHKeys) ||
-			!pinsHostKey(old) || !pinsHostKey(ch.inputs)
-	case changed && policy == machine.Replace:
-		ch.Replace = append(ch.Replace, "cloud-init")
-	case changed:
-		ch.Notef(subject, `cloud-init has already run there, and on_cloud_init_change is "keep". `+
-			`Set it to "rerun" to restart the machine and run them, or to "replace" for a new machine.`)
-	}
+	old := have.record.Delivered
+	seed := reconcile.DiffSeed(&ch.Plan, reconcile.Seeded{Declared: have.record.Declared, Delivered: old}, have.booted, want, hints)
+	ch.inputs, ch.deliver, ch.rewriteSeed = seed.Inputs, seed.Deliver, seed.Changed || seed.Deliver
+	ch.Relogin = ch.deliver && (hints.CloudInitUnknown || old.User != ch.inputs.User || !slices.Equal(old.SSHKeys, ch.inputs.SSHKeys) ||
+		!pinsHostKey(old) || !pinsHostKey(ch.inputs))
 	return ch.deliver
 }
 

@@ -18,6 +18,9 @@ func (d *Driver) PlanImage(ctx context.Context, spec machine.ImageSpec) (string,
 	if err != nil {
 		return "", err
 	}
+	if err := c.checkForeignImage(spec); err != nil {
+		return "", err
+	}
 	if _, err := c.choosePool(spec.Storage); err != nil {
 		return "", err
 	}
@@ -36,6 +39,9 @@ func (d *Driver) PlanImage(ctx context.Context, spec machine.ImageSpec) (string,
 func (d *Driver) PinImage(ctx context.Context, spec machine.ImageSpec, pin string) (machine.Image, error) {
 	c, err := d.connect(ctx)
 	if err != nil {
+		return machine.Image{}, err
+	}
+	if err := c.checkForeignImage(spec); err != nil {
 		return machine.Image{}, err
 	}
 	subject := "image " + path.Base(image.Redact(spec.Source))
@@ -91,7 +97,7 @@ func (c *conn) describeBase(b base) (machine.Image, error) {
 	length, err := c.fileSize(b.handle)
 	return machine.Image{
 		ID: digestPrefix + b.digest, Storage: b.handle.Pool, Path: b.file.path, Format: b.file.format,
-		FileSize: size.Bytes(length), VirtualSize: b.capacity,
+		FileSize: size.Bytes(length), VirtualSize: b.capacity, Kind: machine.VM,
 	}, err
 }
 

@@ -1,7 +1,6 @@
 package libvirt
 
 import (
-	"crypto/sha256"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -11,9 +10,9 @@ import (
 	"github.com/beevik/etree"
 	virt "github.com/digitalocean/go-libvirt"
 
-	"github.com/guestform/guestform/internal/image"
 	"github.com/guestform/guestform/internal/machine"
 	"github.com/guestform/guestform/internal/owner"
+	"github.com/guestform/guestform/internal/reconcile"
 	"github.com/guestform/guestform/internal/size"
 )
 
@@ -33,10 +32,7 @@ type marker struct {
 	// Incomplete is set from the domain's definition until its disks exist.
 	Incomplete bool `json:"incomplete,omitempty"`
 
-	// Image is the source without a URL's secrets. ImageKey is a hash of the
-	// whole source, where the two differ.
-	Image       string `json:"image"`
-	ImageKey    string `json:"image_key,omitempty"`
+	reconcile.Origin
 	ImageDigest string `json:"image_digest,omitempty"`
 	Linked      bool   `json:"linked,omitempty"`
 
@@ -113,20 +109,6 @@ func (l link) nic() machine.NIC {
 		nic.Network, nic.Bridge = l.Network, l.Bridge
 	}
 	return nic
-}
-
-func (m *marker) setImage(source string) {
-	m.Image, m.ImageKey = image.Redact(source), ""
-	if m.Image != source {
-		m.ImageKey = fmt.Sprintf("%x", sha256.Sum256([]byte(source)))
-	}
-}
-
-// hasImage reports whether source is a spelling of the machine's image.
-func (m marker) hasImage(source string) bool {
-	var other marker
-	other.setImage(source)
-	return m.ImageKey == other.ImageKey && image.SameSource(m.Image, other.Image)
 }
 
 func (m marker) clone() marker {

@@ -101,7 +101,8 @@ func (c *conn) reread(g *guest) (err error) {
 // inferMarker describes a domain made elsewhere. Its boot disk goes with it; its
 // other disks count as attached volumes, so that nothing deletes them unasked.
 func (c *conn) inferMarker(def *etree.Element) marker {
-	m := marker{Adopted: true, Image: machine.UnknownImage, Disks: map[string]slot{}}
+	m := marker{Adopted: true, Disks: map[string]slot{}}
+	m.Image = machine.UnknownImage
 	disks := def.FindElements("./devices/disk[@device='disk']")
 	slices.SortStableFunc(disks, func(a, b *etree.Element) int { return bootOrder(a) - bootOrder(b) })
 	for i, disk := range disks {
@@ -256,7 +257,7 @@ func (d *Driver) Get(ctx context.Context, id string) (machine.Machine, error) {
 		return machine.Machine{}, err
 	}
 	m := machine.Machine{
-		Spec: spec, ID: g.id(), Node: c.host.name, State: g.state,
+		Spec: spec, ID: g.id(), PublicID: g.id(), Node: c.host.name, State: g.state,
 		Adopted: g.marker.Adopted, InstanceID: g.marker.InstanceID, Reports: g.marker.Reports, Provisioned: g.marker.Provisioned,
 	}
 	m.Addresses, m.SSH = c.reach(g)

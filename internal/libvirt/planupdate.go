@@ -80,7 +80,7 @@ func (c *conn) gather(ctx context.Context, g *guest, want machine.Spec) (have fa
 		}
 		have.booted = logged > 0
 	}
-	if have.sameImage = g.marker.Adopted || g.marker.hasImage(want.Image); !have.sameImage {
+	if have.sameImage = g.marker.Adopted || g.marker.HasImage(want.Image); !have.sameImage {
 		// The same bytes under another name are no reason to replace a machine.
 		digest, isID := digestIn(want.Image)
 		if !isID {
@@ -99,6 +99,9 @@ func (c *conn) gather(ctx context.Context, g *guest, want machine.Spec) (have fa
 func (u *update) check(ctx context.Context) (err error) {
 	if u.g.marker.Incomplete {
 		return errors.New("its creation was interrupted before it had disks: make it again with `guestform apply -replace=ADDRESS`")
+	}
+	if err := u.checkForeign(&u.Plan, u.want); err != nil {
+		return err
 	}
 	if u.rename {
 		if err := checkName(u.want.Name); err != nil {

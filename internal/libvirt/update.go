@@ -149,7 +149,7 @@ func (u *update) stage(ctx context.Context) (*staged, error) {
 	if m.Adopted {
 		m.User = u.want.CloudInit.User
 	} else {
-		m.setImage(u.want.Image)
+		m.SetImage(u.want.Image)
 	}
 	if u.Readdress {
 		m.Reported = nil

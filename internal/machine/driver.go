@@ -25,10 +25,12 @@ type Driver interface {
 
 // Machines manages the life of machines.
 type Machines interface {
-	// Find returns the id of the machine with this id or name.
+	// Find returns the id of the machine with this id, public id or name.
 	Find(ctx context.Context, idOrName string) (string, error)
 	Get(ctx context.Context, id string) (Machine, error)
-	// Inputs returns the cloud-init inputs that the machine last recorded.
+	// Inputs returns the cloud-init inputs that the machine last recorded. A
+	// driver that cannot read its seeds back gives seals in place of the
+	// documents, and of a long list of keys: see reconcile.Matches.
 	Inputs(ctx context.Context, id string) (cloudinit.Inputs, error)
 
 	// PlanCreate checks that spec can be made, and changes nothing. It skips
@@ -64,7 +66,15 @@ type Guests interface {
 	MarkProvisioned(ctx context.Context, id string, seen Sighting) error
 }
 
-// ConsoleLog is a growing record of a serial console.
+// Agent is a Driver that can ask a running guest through its agent.
+type Agent interface {
+	// ReadGuestFile gives fs.ErrNotExist if the agent answers and finds no such
+	// file, and ErrAgentRefused if it will never give it.
+	ReadGuestFile(ctx context.Context, id, path string) ([]byte, error)
+}
+
+// ConsoleLog is a growing record of a serial console. Where the hypervisor keeps
+// none, it starts when it is opened, and ends with the context that opened it.
 type ConsoleLog interface {
 	// Next returns, without waiting, what was written since the previous call.
 	Next(ctx context.Context) ([]byte, error)

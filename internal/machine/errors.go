@@ -11,7 +11,9 @@ var (
 	// ErrNotFound means that the hypervisor answered, and has no such thing.
 	ErrNotFound = errors.New("not found")
 	// ErrNoConsoleLog means that the machine keeps no record of its console.
-	ErrNoConsoleLog = errors.New("it keeps no console log, because guestform did not make it")
+	ErrNoConsoleLog = errors.New("it keeps no console log")
+	// ErrAgentRefused means that asking the guest's agent again will not help.
+	ErrAgentRefused = errors.New("the guest agent cannot be used")
 )
 
 // ArgError is a fault in one argument of a resource.

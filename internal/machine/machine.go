@@ -18,9 +18,13 @@ const (
 // download: see Machines.Inputs.
 type Machine struct {
 	Spec
-	ID    string
-	Node  string
-	State State
+	// ID is the opaque handle that a Driver's methods take. It never leads to a
+	// later guest that was given the same PublicID. It is safe in file names.
+	ID string
+	// PublicID is the id that users see: a VMID, or a libvirt UUID.
+	PublicID string
+	Node     string
+	State    State
 	// Addresses come in the order of the NICs, IPv4 before IPv6 on each.
 	Addresses []netip.Addr
 	SSH       SSH

@@ -26,6 +26,8 @@ type Plan struct {
 	Unplug []string
 	// Lost lists the disks whose data is deleted.
 	Lost []LostDisk
+	// Migrate is set when the machine moves to another node.
+	Migrate *Migration
 	// Boots says that the guest boots, so there is something to wait for.
 	Boots bool
 	// Readdress says that the machine's addresses may change.
@@ -42,6 +44,15 @@ type Plan struct {
 // Notef adds a note.
 func (p *Plan) Notef(summary, format string, a ...any) {
 	p.Notes = append(p.Notes, Note{Summary: summary, Detail: fmt.Sprintf(format, a...)})
+}
+
+// Migration is a move between nodes. In a plan, To is a forecast wherever more
+// than one node is allowed.
+type Migration struct {
+	From, To string
+	// Live says that the machine runs throughout. Restart says that it is running
+	// and must stop for the move. A stopped machine has neither.
+	Live, Restart bool
 }
 
 // LostDisk is a disk whose data a change deletes.

@@ -11,23 +11,33 @@ type ImageSpec struct {
 	Source   string
 	Checksum string
 	Storage  string
+	// Kind is the sort of guest that it is for; a VM by default.
+	Kind Kind
+	// Name and Node are those of a Proxmox template. Both are optional.
+	Name, Node string
 }
 
 // Image is a base image on the hypervisor.
 type Image struct {
 	// ID is "sha256:" and the digest of the unpacked bytes. It is a valid
-	// Spec.Image.
+	// Spec.Image. A Proxmox container template has its volume id instead.
 	ID          string
 	Storage     string
 	Path        string
 	Format      string
 	FileSize    size.Bytes
 	VirtualSize size.Bytes
+
+	Kind Kind
+	// Name, Node and TemplateID describe a Proxmox template.
+	Name, Node string
+	TemplateID int
 }
 
 // Volume is a disk that outlives any machine.
 type Volume struct {
-	// ID is "storage/name". It is a valid Disk.Volume.
+	// ID is "storage/name", or "node/storage/name" on a Proxmox node's own
+	// storage. It is a valid Disk.Volume.
 	ID      string
 	Name    string
 	Storage string
@@ -36,6 +46,8 @@ type Volume struct {
 	Path    string
 	// StorageID tells this storage from one of the same name on another host.
 	StorageID string
+	// Node is the Proxmox node that holds it. It is empty on shared storage.
+	Node string
 }
 
 // NetworkMode says how a network reaches the outside.

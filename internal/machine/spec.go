@@ -17,6 +17,8 @@ const (
 	// DefaultDisk gives way to the image's own size where that is larger.
 	DefaultDisk = 10 * size.GiB
 	DefaultUser = "guestform"
+	// ContainerUser is the only user that a container can be given.
+	ContainerUser = "root"
 
 	DefaultCreateTimeout   = 30 * time.Minute
 	DefaultUpdateTimeout   = 30 * time.Minute
@@ -80,9 +82,11 @@ type Spec struct {
 	Disks    map[string]Disk
 	Storage  string
 	Firmware Firmware
-	Linked   bool
-	NICs     []NIC
-	DNS      []netip.Addr
+	// Linked shares the image's blocks. Proxmox does so only where the storage
+	// can and the link does not tie the machine to one node of a cluster.
+	Linked bool
+	NICs   []NIC
+	DNS    []netip.Addr
 
 	CloudInit cloudinit.Inputs
 	// KeepUserData stands for the user-data that the machine was last given.
@@ -94,6 +98,21 @@ type Spec struct {
 	Description *string
 	// LibvirtXML is a fragment to merge into a libvirt domain.
 	LibvirtXML string
+	// Proxmox holds raw keys of a Proxmox guest's configuration.
+	Proxmox map[string]string
+
+	// Nodes are where the machine may run; anywhere if there are none.
+	Nodes []string
+	// Spread keeps apart the machines of a project that share this label.
+	Spread string
+	// HA puts the machine under the cluster's high-availability manager.
+	HA bool
+	// Pool is a Proxmox resource pool.
+	Pool string
+	// VMID is the Proxmox id to take. Zero takes a free one, or keeps the one it has.
+	VMID int
+	// Privileged makes root in a container the host's root.
+	Privileged bool
 
 	Settings Settings
 }
@@ -123,6 +142,8 @@ type Timeouts struct {
 type Disk struct {
 	Size   size.Bytes
 	Volume string
+	// Path is where a container mounts it.
+	Path string
 }
 
 // NIC is a network interface. With neither Network nor Bridge it joins the
