@@ -161,7 +161,7 @@ func (a *app) rootCommand() *cobra.Command {
 	add(groupMachines, "Machines:", a.lsCommand(), a.sshCommand(), a.sshConfigCommand(), a.logsCommand(),
 		a.attachCommand(), a.startCommand(), a.stopCommand(), a.restartCommand())
 	add(groupEngine, "Passed on to the engine:", a.engineCommands()...)
-	root.AddCommand(a.imageCommand(), a.installCommand(), a.versionCommand())
+	root.AddCommand(a.imageCommand(), a.proxmoxCommand(), a.installCommand(), a.versionCommand())
 	root.InitDefaultHelpCmd()
 	root.InitDefaultCompletionCmd()
 	return root
