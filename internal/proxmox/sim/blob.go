@@ -1,0 +1,88 @@
+package sim
+
+import (
+	"bytes"
+	"crypto/md5"
+	"crypto/sha1"
+	"crypto/sha256"
+	"crypto/sha512"
+	"encoding/binary"
+	"encoding/hex"
+	"hash"
+	"io"
+	"strings"
+)
+
+// keepLimit is how much of a file is kept in memory.
+const keepLimit = 8 * mib
+
+// blob is the content of a file. It never changes, so copies share it.
+type blob struct {
+	// head is the first keepLimit bytes.
+	head []byte
+	size int64
+	// virtual is the size of the disk in a qcow2 file, and 0 for any other.
+	virtual int64
+	// sums holds the checksum that was computed on arrival, by algorithm.
+	sums map[string]string
+	// invented content has any checksum that is asked for.
+	invented bool
+}
+
+func newHash(algorithm string) hash.Hash {
+	switch algorithm {
+	case "md5":
+		return md5.New()
+	case "sha1":
+		return sha1.New()
+	case "sha224":
+		return sha256.New224()
+	case "sha384":
+		return sha512.New384()
+	case "sha512":
+		return sha512.New()
+	}
+	return sha256.New()
+}
+
+func readBlob(from io.Reader, algorithm string) (*blob, error) {
+	sum := newHash(algorithm)
+	head, err := io.ReadAll(io.TeeReader(io.LimitReader(from, keepLimit), sum))
+	if err != nil {
+		return nil, err
+	}
+	rest, err := io.Copy(sum, from)
+	if err != nil {
+		return nil, err
+	}
+	b := &blob{head: head, size: int64(len(head)) + rest, sums: map[string]string{algorithm: hex.EncodeToString(sum.Sum(nil))}}
+	if len(head) >= 32 && bytes.HasPrefix(head, []byte("QFI\xfb")) {
+		b.virtual = int64(binary.BigEndian.Uint64(head[24:]) & (1<<62 - 1))
+	}
+	return b, nil
+}
+
+func blobOf(data []byte) *blob {
+	b, _ := readBlob(bytes.NewReader(data), "sha256") // memory cannot fail
+	b.head = bytes.Clone(data)
+	return b
+}
+
+func inventBlob() *blob { return &blob{size: 300 * mib, virtual: 2 * gib, invented: true} }
+
+// verify compares the content with a checksum, if one is given.
+func (b *blob) verify(algorithm, want string) error {
+	if want == "" || b.invented {
+		return nil
+	}
+	got, known := b.sums[algorithm]
+	if !known {
+		sum := newHash(algorithm)
+		sum.Write(b.head)
+		got = hex.EncodeToString(sum.Sum(nil))
+	}
+	if !strings.EqualFold(got, want) {
+		return die("checksum mismatch: got '%s' != expect '%s'", got, want)
+	}
+	return nil
+}
