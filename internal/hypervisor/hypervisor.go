@@ -3,6 +3,7 @@ package hypervisor
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"os"
 
@@ -12,12 +13,28 @@ import (
 	"github.com/guestform/guestform/internal/machine"
 	"github.com/guestform/guestform/internal/owner"
 	"github.com/guestform/guestform/internal/progress"
+	"github.com/guestform/guestform/internal/proxmox"
 )
 
 // Config says which hypervisor to use, and for whom.
 type Config struct {
-	// URL defaults to GUESTFORM_URL, and then to the local libvirt.
+	// URL is a libvirt URI, or a Proxmox node such as "https://pve1:8006". It
+	// defaults to GUESTFORM_URL, and then to the local libvirt.
 	URL string
+
+	// Endpoints are further nodes of a Proxmox cluster, for when URL cannot be
+	// reached. They default to GUESTFORM_ENDPOINTS, separated by commas, unless URL
+	// names another cluster than GUESTFORM_URL.
+	Endpoints []string
+	// A Proxmox login is a Token, or a User and Password. If neither Token nor
+	// Password is set, they come from GUESTFORM_TOKEN and GUESTFORM_PASSWORD. User
+	// defaults to GUESTFORM_USER.
+	Token, User, Password string
+	// At most one of these says which Proxmox certificates to trust. If none does,
+	// they come from GUESTFORM_CA_FILE, GUESTFORM_FINGERPRINT and GUESTFORM_INSECURE.
+	CAFile, Fingerprint string
+	Insecure            *bool
+
 	// Accelerator is "auto", "kvm" or "emulation". It defaults to
 	// GUESTFORM_ACCELERATOR, and then to "auto".
 	Accelerator string
@@ -31,11 +48,26 @@ func Open(cfg Config) (machine.Driver, error) {
 	if accelerator != libvirt.Auto && accelerator != libvirt.KVM && accelerator != libvirt.Emulation {
 		return nil, fmt.Errorf(`%q is not an accelerator: set accelerator or GUESTFORM_ACCELERATOR to "auto", "kvm" or "emulation"`, accelerator)
 	}
-	target, err := resolve(cmp.Or(cfg.URL, os.Getenv("GUESTFORM_URL")))
+	cache, err := image.DefaultOptions()
 	if err != nil {
 		return nil, err
 	}
-	cache, err := image.DefaultOptions()
+	url := cmp.Or(cfg.URL, os.Getenv("GUESTFORM_URL"))
+	if IsProxmox(url) {
+		client, err := ProxmoxClient(cfg)
+		if err != nil {
+			return nil, err
+		}
+		return proxmox.New(proxmox.Config{
+			Client: client, Project: cfg.Project, Images: image.NewStore(cache), Progress: cfg.Progress,
+			Emulate: accelerator == libvirt.Emulation, NeedKVM: accelerator == libvirt.KVM, Offline: cache.Offline,
+		}), nil
+	}
+	if cfg.Token != "" || cfg.User != "" || cfg.Password != "" || cfg.CAFile != "" || cfg.Fingerprint != "" || len(cfg.Endpoints) > 0 || cfg.Insecure != nil && *cfg.Insecure {
+		return nil, errors.New(`token, user, password, endpoints, ca_file, fingerprint and insecure are for Proxmox: ` +
+			`set url or GUESTFORM_URL to a node such as "https://pve1:8006", or remove them to use libvirt`)
+	}
+	target, err := resolve(url)
 	if err != nil {
 		return nil, err
 	}

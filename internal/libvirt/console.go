@@ -30,7 +30,7 @@ func (d *Driver) ConsoleLog(ctx context.Context, id string) (machine.ConsoleLog,
 		return nil, err
 	}
 	if g.marker.Console.isZero() {
-		return nil, fmt.Errorf("machine %q: %w", g.dom.Name, machine.ErrNoConsoleLog)
+		return nil, fmt.Errorf("machine %q: %w, because guestform did not make it", g.dom.Name, machine.ErrNoConsoleLog)
 	}
 	return &consoleLog{driver: d, ref: g.marker.Console}, nil
 }

@@ -24,6 +24,9 @@ func (d *Driver) PlanVolume(ctx context.Context, want machine.Volume) (machine.P
 }
 
 func (c *conn) checkNewVolume(ctx context.Context, want machine.Volume) (pool, *machine.NameTakenError, error) {
+	if err := c.checkNodes("node", want.Node); err != nil {
+		return pool{}, nil, err
+	}
 	p, err := c.choosePool(want.Storage)
 	if err != nil || want.Name == "" {
 		return p, nil, err

@@ -2,11 +2,13 @@
 // when it cannot.
 //
 // It learns of cloud-init's end from the serial console, which works with no
-// key, no agent and no route to the guest. SSH is then checked for itself.
+// key, no agent and no route to the guest. Where the console cannot be read, it
+// asks the guest's agent, or logs in. SSH is then checked for itself.
 package ready
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -32,6 +34,14 @@ type patience struct {
 	seed time.Duration
 	// ssh is how long SSH may stay silent after cloud-init has finished.
 	ssh time.Duration
+	// route is that time for a guest on a cluster, to which this computer may
+	// well have no route.
+	route time.Duration
+	// ask is the pause between two questions to a guest, and quiet how long its
+	// console may say nothing before they are asked.
+	ask, quiet time.Duration
+	// blind is how long a guest may give no sign of life at all.
+	blind time.Duration
 }
 
 // Wait returns when the machine meets cond, has failed, or ctx ends. The notes
@@ -39,7 +49,10 @@ type patience struct {
 func Wait(ctx context.Context, driver machine.Driver, project owner.Project, id string, cond machine.Condition, sink progress.Sink) ([]machine.Note, error) {
 	w := waiter{
 		driver: driver, project: project, sink: sink,
-		patience: patience{poll: 250 * time.Millisecond, seed: time.Minute, ssh: 30 * time.Second},
+		patience: patience{
+			poll: 250 * time.Millisecond, seed: time.Minute, ssh: 30 * time.Second,
+			route: 3 * time.Second, ask: time.Second, quiet: 5 * time.Second, blind: 10 * time.Minute,
+		},
 	}
 	err := w.run(ctx, id, cond)
 	return w.notes, err
@@ -58,6 +71,7 @@ type waiter struct {
 	promptAt time.Time
 	// obstacle is why the last attempt at SSH failed.
 	obstacle error
+	inquiry  inquiry
 	notes    []machine.Note
 }
 
@@ -65,23 +79,34 @@ func (w *waiter) run(ctx context.Context, id string, cond machine.Condition) (er
 	if cond == machine.WaitNone {
 		return nil
 	}
-	if w.m, err = w.driver.Get(ctx, id); err != nil {
+	// A console that is not recorded is opened first, to miss the least of it, and
+	// is let go of at the end.
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	if w.log, err = w.driver.ConsoleLog(ctx, id); err != nil && !errors.Is(err, machine.ErrNoConsoleLog) {
 		return err
 	}
-	if w.log, err = w.driver.ConsoleLog(ctx, id); err != nil && !errors.Is(err, machine.ErrNoConsoleLog) {
+	w.inquiry = inquiry{console: err, alive: time.Now()}
+	if w.inquiry.agent, _ = w.driver.(machine.Agent); w.inquiry.agent != nil {
+		// Each look at a guest on a cluster is several requests.
+		w.patience.poll, w.patience.ssh = max(w.patience.poll, w.patience.ask/2), w.patience.route
+	}
+	if w.m, err = w.driver.Get(ctx, id); err != nil {
 		return err
 	}
 	switch {
 	case cond == machine.WaitAddress:
-		return w.until(ctx, "an address", w.hasAddress)
+		return w.reach(ctx, "an address", w.hasAddress)
 	case cond == machine.WaitSSH:
-		return w.until(ctx, "SSH", w.takesLogins)
-	case w.log == nil:
+		return w.reach(ctx, "SSH", w.takesLogins)
+	case w.m.Kind == machine.Container:
+		return w.container(ctx)
+	case w.m.Adopted, w.log == nil && w.inquiry.agent == nil:
 		w.note("was started, and not waited for", `guestform did not make it, so it cannot see cloud-init finish there. `+
 			`Set wait_for to "ssh" or "address" to wait for it.`)
 		return nil
 	}
-	if err := w.until(ctx, "cloud-init", w.cloudInitDone); err != nil {
+	if err := w.until(ctx, "cloud-init", w.cloudInitDone); err != nil || w.inquiry.unconfirmed {
 		return err
 	}
 	return w.confirm(ctx)
@@ -105,10 +130,12 @@ func (w *waiter) until(ctx context.Context, what string, met func(context.Contex
 			return fmt.Errorf("interrupted while waiting for %s; the machine itself keeps running", what)
 		case err != nil:
 			return err
+		case w.inquiry.agent != nil && !w.report.CloudInitSeen && time.Since(w.inquiry.alive) > w.patience.blind:
+			return w.giveUp(what)
 		}
 		step := "waiting for " + what
-		if w.report.Stage != "" {
-			step += " (" + w.report.Stage + ")"
+		if stage := cmp.Or(w.report.Stage, w.inquiry.stage); stage != "" {
+			step += " (" + stage + ")"
 		}
 		if step != shown {
 			shown = step
@@ -129,10 +156,13 @@ func (w *waiter) observe(ctx context.Context) error {
 	}
 	if w.log != nil {
 		more, err := w.log.Next(ctx)
-		if err != nil {
+		if errors.Is(err, machine.ErrNoConsoleLog) && w.inquiry.agent != nil {
+			w.log, w.inquiry.console = nil, err
+		} else if err != nil {
 			return err
 		}
 		if len(more) > 0 {
+			w.inquiry.alive, w.inquiry.heard = time.Now(), time.Now()
 			w.console = append(w.console, more...)
 			w.console = w.console[max(0, len(w.console)-consoleKept):]
 			w.report = cloudinit.ReadConsole(w.console, w.m.InstanceID, w.m.Reports)
@@ -169,12 +199,17 @@ func (w *waiter) failNoSeed() error {
 	return w.failf("the guest never read its cloud-init seed, so it has no user or keys. %s", cause)
 }
 
-func (w *waiter) cloudInitDone(context.Context) (bool, error) {
+func (w *waiter) cloudInitDone(ctx context.Context) (bool, error) {
+	if w.report.Outcome == cloudinit.Booting {
+		w.inquire(ctx)
+	}
 	switch {
 	case w.report.Outcome == cloudinit.Done:
 		return true, nil
 	case w.report.Outcome == cloudinit.Failed:
 		return false, w.failf("cloud-init failed. %s%s", w.report.Cause, bullets(w.report.Errors))
+	case w.inquiry.disabled && w.m.Provisioned:
+		return true, nil
 	case !w.seedIgnored():
 		return false, nil
 	case w.m.Provisioned:
@@ -258,6 +293,7 @@ func (w *waiter) confirm(ctx context.Context) error {
 	limited, cancel := context.WithTimeout(ctx, w.patience.ssh)
 	defer cancel()
 	w.obstacle = errors.New("it has no address; check that its network has DHCP, or give it a static address")
+	refused := false
 	for limited.Err() == nil && !errors.Is(w.obstacle, access.ErrNoClient) {
 		if ok, _ := w.hasAddress(limited); ok {
 			err := access.Probe(limited, w.project, w.m, false)
@@ -265,21 +301,31 @@ func (w *waiter) confirm(ctx context.Context) error {
 				return nil
 			}
 			if limited.Err() == nil {
-				w.obstacle = err
+				w.obstacle, refused = err, true
+			} else if !refused {
+				w.obstacle = fmt.Errorf("this computer got no answer from %s within %s", w.m.SSH.Host, w.patience.ssh)
 			}
 		}
 		time.Sleep(w.patience.poll)
 	}
-	w.note("finished cloud-init, but SSH could not be confirmed", w.obstacle.Error()+".")
+	if w.m.Kind == machine.Container {
+		w.note("is running, but SSH could not be confirmed", w.obstacle.Error()+".")
+	} else {
+		w.note("finished cloud-init, but SSH could not be confirmed", w.obstacle.Error()+".")
+	}
 	return nil
 }
 
 func (w *waiter) likelyCause() string {
 	switch {
+	case w.obstacle != nil && w.inquiry.failure != nil:
+		return "The last attempt at SSH ended: " + w.obstacle.Error() + ". " + w.inquiry.explain()
 	case w.obstacle != nil:
 		return "The last attempt ended: " + w.obstacle.Error() + "."
 	case w.report.Cause != "":
 		return w.report.Cause
+	case w.inquiry.failure != nil:
+		return w.inquiry.explain()
 	case w.log != nil && len(w.console) == 0:
 		return "The console is silent: check that the image is bootable and suits the firmware."
 	}
@@ -294,7 +340,9 @@ func (w *waiter) note(summary, detail string) {
 // indented, which keeps the engine from wrapping them.
 func (w *waiter) failf(format string, a ...any) error {
 	text := fmt.Sprintf(format, a...)
-	if tail := strings.TrimRight(cloudinit.Tail(w.console, consoleShown), "\n"); tail != "" {
+	if tail := strings.TrimRight(cloudinit.Tail(w.console, consoleShown), "\n"); tail != "" && w.inquiry.agent != nil {
+		text += "\n\nThe console's last lines:\n  " + strings.ReplaceAll(tail, "\n", "\n  ")
+	} else if tail != "" {
 		text += fmt.Sprintf("\n\nThe console's last lines (all of them: guestform logs %s):\n  %s", w.m.Name, strings.ReplaceAll(tail, "\n", "\n  "))
 	}
 	return errors.New(text)

@@ -99,3 +99,13 @@ func (o Object) Properties(defaultKey string) string {
 	}
 	return strings.Join(parts, ",")
 }
+
+// Number is a whole number in a reply, which may come as a string.
+type Number int64
+
+// UnmarshalJSON implements json.Unmarshaler.
+func (n *Number) UnmarshalJSON(data []byte) error {
+	value, err := strconv.ParseInt(strings.Trim(string(data), `"`), 10, 64)
+	*n = Number(value)
+	return err
+}

@@ -1,0 +1,180 @@
+package proxmox
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net/netip"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/guestform/guestform/internal/machine"
+	"github.com/guestform/guestform/internal/proxmox/api"
+)
+
+const (
+	sshPort = 22
+	// agentTime is past the 3 s that Proxmox takes to find that no agent runs.
+	agentTime = 6 * time.Second
+	// sightingLife is how long a refresh trusts addresses without asking again.
+	sightingLife = time.Hour
+)
+
+// sighting is what a guest said when it was last waited for.
+type sighting struct {
+	// At is in Unix seconds.
+	At int64 `json:"at,omitempty"`
+	// Addresses are keyed by MAC. Asked says that they did not come from the console.
+	Addresses map[string][]netip.Addr `json:"addresses,omitempty"`
+	Asked     bool                    `json:"asked,omitempty"`
+}
+
+// holds reports whether asking the guest again is not worth a request. One that
+// has not restarted keeps its leases, and one without an agent is slow to say so.
+func (s sighting) holds(uptime time.Duration, refresh bool) bool {
+	age := time.Since(time.Unix(s.At, 0))
+	sameBoot := age < uptime+2*time.Second
+	return len(s.Addresses) > 0 && sameBoot && (!s.Asked || refresh && age < sightingLife)
+}
+
+// addresses returns g's addresses in the order of its NICs, with one request at
+// most. Those of a stopped guest are the last it had, which DHCP gives it again.
+func (d *Driver) addresses(ctx context.Context, g *guest, refresh bool) []netip.Addr {
+	var all []netip.Addr
+	var live map[string][]netip.Addr
+	ask := g.state == machine.Running && !g.marker.Seen.holds(g.uptime, refresh)
+	for _, l := range g.links() {
+		if g.marker.Adopted && g.isVM() {
+			l.Address, _ = staticAddress(api.ParseProperties(g.config["ipconfig"+strings.TrimPrefix(l.Key, "net")], ""))
+		}
+		if l.Address.IsValid() {
+			all = append(all, l.Address.Addr())
+			continue
+		}
+		if ask {
+			live, ask = d.askAddresses(ctx, g), false
+		}
+		found, reported := live[l.MAC], usable(g.marker.Seen.Addresses[l.MAC])
+		// Sources differ in what else they list. One answer keeps plans empty.
+		if len(found) == 0 || len(reported) > 0 && slices.Contains(found, reported[0]) {
+			found = reported
+		}
+		all = append(all, found...)
+	}
+	return all
+}
+
+// guestInterface is a NIC as a VM's agent or a container's kernel lists it.
+type guestInterface struct {
+	MAC       string       `json:"hardware-address"`
+	Addresses []api.Object `json:"ip-addresses"`
+	// Containers on early releases have only these.
+	HWAddr string `json:"hwaddr"`
+	Inet   string `json:"inet"`
+	Inet6  string `json:"inet6"`
+}
+
+func (g *guest) hasAgent() bool {
+	return api.ParseProperties(g.config["agent"], "enabled").Bool("enabled")
+}
+
+// askAddresses returns the addresses of g's own NICs by MAC. A guest that does
+// not answer has none to tell of; ReadGuestFile says why.
+func (d *Driver) askAddresses(ctx context.Context, g *guest) map[string][]netip.Addr {
+	ctx, cancel := context.WithTimeout(ctx, agentTime)
+	defer cancel()
+	type agentReply struct {
+		Result []guestInterface `json:"result"`
+	}
+	var reply agentReply
+	if !g.isVM() {
+		reply.Result, _ = api.Get[[]guestInterface](ctx, d.api, g.path("interfaces"), nil)
+	} else if g.hasAgent() {
+		reply, _ = api.Get[agentReply](ctx, d.api, g.path("agent", "network-get-interfaces"), nil)
+	}
+	found := map[string][]netip.Addr{}
+	for _, l := range g.links() {
+		for _, iface := range reply.Result {
+			if !strings.EqualFold(iface.MAC, l.MAC) && !strings.EqualFold(iface.HWAddr, l.MAC) {
+				continue
+			}
+			for _, entry := range append(iface.Addresses, api.Object{"ip-address": iface.Inet}, api.Object{"ip-address": iface.Inet6}) {
+				text, _, _ := strings.Cut(entry["ip-address"], "/")
+				if addr, err := netip.ParseAddr(text); err == nil && len(usable([]netip.Addr{addr})) > 0 {
+					found[l.MAC] = usable(append(found[l.MAC], addr))
+				}
+			}
+		}
+	}
+	return found
+}
+
+// usable drops repeats and link-local addresses, and puts IPv4 first.
+func usable(addrs []netip.Addr) []netip.Addr {
+	var kept []netip.Addr
+	for _, addr := range addrs {
+		if !addr.IsLinkLocalUnicast() && !addr.IsUnspecified() && !slices.Contains(kept, addr) {
+			kept = append(kept, addr)
+		}
+	}
+	slices.SortStableFunc(kept, func(a, b netip.Addr) int { return a.BitLen() - b.BitLen() })
+	return kept
+}
+
+// ReadGuestFile implements machine.Agent.
+func (d *Driver) ReadGuestFile(ctx context.Context, id, path string) ([]byte, error) {
+	g, err := d.load(ctx, id)
+	if err != nil {
+		return nil, err
+	} else if !g.hasAgent() {
+		return nil, fmt.Errorf("%w: the guest's agent option is off", machine.ErrAgentRefused)
+	}
+	ctx, cancel := context.WithTimeout(ctx, 2*agentTime)
+	defer cancel()
+	reply, err := api.Get[api.Object](ctx, d.api, g.path("agent", "file-read"), api.Params{"file": path})
+	switch {
+	case api.Says(err, "No such file"), api.Says(err, "cannot find the"):
+		return nil, fmt.Errorf("%s: %w", path, fs.ErrNotExist)
+	case api.Is(err, api.Denied), api.Says(err, "has been disabled"), api.Says(err, "not allowed"), api.Says(err, "Permission denied"):
+		return nil, fmt.Errorf("%w: %w", machine.ErrAgentRefused, err)
+	}
+	return []byte(reply["content"]), err
+}
+
+// MarkProvisioned implements machine.Guests.
+func (d *Driver) MarkProvisioned(ctx context.Context, id string, seen machine.Sighting) error {
+	return d.withGuest(ctx, id, func(g *guest) error {
+		if g.marker.Adopted {
+			return nil
+		}
+		now := sighting{At: time.Now().Unix(), Addresses: map[string][]netip.Addr{}}
+		for _, l := range g.links() {
+			if found := usable(seen.Addresses[l.MAC]); len(found) > 0 {
+				now.Addresses[l.MAC] = found
+			}
+		}
+		if len(now.Addresses) == 0 && slices.ContainsFunc(g.links(), func(l link) bool { return !l.Address.IsValid() }) {
+			now.Addresses, now.Asked = d.askAddresses(ctx, g), true
+		}
+		for mac, found := range now.Addresses {
+			now.Addresses[mac] = found[:min(len(found), addressesKept)]
+		}
+		err := d.saveMarker(ctx, g, func(m *marker) {
+			if m.Provisioned = true; len(now.Addresses) > 0 {
+				m.Seen = now
+			}
+			if m.Seed.HostKey == "" {
+				m.Seed.HostKey = seen.HostKey
+			}
+		})
+		if err != nil && !errors.Is(err, machine.ErrNotFound) {
+			return fmt.Errorf("cannot record that it is ready: %w", err)
+		}
+		return err
+	})
+}
+
+// addressesKept bounds what a guest can put in its marker, for each NIC.
+const addressesKept = 4

@@ -1,0 +1,259 @@
+package proxmox
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/guestform/guestform/internal/machine"
+	"github.com/guestform/guestform/internal/proxmox/api"
+)
+
+// migrateWidth is how many guests leave one node at once.
+const migrateWidth = 2
+
+// ownKeys returns the keys of the attached disks that are deleted with the guest.
+func (g *guest) ownKeys() []string {
+	return slices.DeleteFunc(keysLike(g.config, volumeKey), func(key string) bool {
+		return unusedKey.MatchString(key) || !g.drive(key).isDisk() || g.drive(key).owner() != g.vmid
+	})
+}
+
+// destination chooses the node that an existing guest should be on.
+func (d *Driver) destination(ctx context.Context, notes *machine.Plan, g *guest, want machine.Spec, book bool) (string, error) {
+	candidates, err := d.suitable(ctx, want.Nodes, func(node string) error {
+		if node == g.node {
+			return nil
+		}
+		if _, err := d.resolveLinks(ctx, g, node, want.NICs); err != nil {
+			return err
+		}
+		return d.checkArrival(ctx, g, want, node)
+	})
+	if err != nil {
+		return "", err
+	}
+	return d.choose(ctx, notes, candidates, bid{spec: want, token: cmp.Or(g.marker.Token, g.handle), current: g.node, book: book})
+}
+
+// checkArrival refuses a node that g's volumes could not follow it to.
+func (d *Driver) checkArrival(ctx context.Context, g *guest, want machine.Spec, node string) error {
+	leaving := map[string]bool{}
+	for name, s := range g.dataDisks() {
+		disk, stays := want.Disks[name]
+		leaving[s.Key] = !stays || disk.Volume != s.Attached
+	}
+	for _, key := range keysLike(g.config, volumeKey) {
+		v := g.drive(key)
+		if v.storage() == "" || leaving[key] {
+			continue
+		}
+		here, _, err := d.storageOn(ctx, g.node, v.storage())
+		if err != nil {
+			return err
+		}
+		_, there, err := d.storageOn(ctx, node, v.storage())
+		switch own := v.owner() == g.vmid; {
+		case err != nil:
+			return err
+		case !own && !(here.shared && there):
+			return machine.Argf("nodes", "it cannot move to node %s, because %s holds %s, which stays on node %s: "+
+				"detach that, or keep %[4]s in nodes", node, key, v.volume, g.node)
+		case !there && (want.Storage == "" || want.Storage == v.storage()):
+			return machine.Argf("nodes", "node %s lacks the storage %q that its disks are on: also set storage to one that it has", node, v.storage())
+		}
+	}
+	return nil
+}
+
+// checkCopy refuses a copy of disks that Proxmox could not make whole.
+func (u *update) checkCopy(ctx context.Context) error {
+	if !u.move && !u.flatten {
+		return nil
+	}
+	g, arg := u.g, "storage"
+	if u.flatten {
+		if arg = "linked"; u.want.Linked {
+			arg = "nodes"
+		}
+		if !u.store.holdsFiles() || !g.isVM() {
+			return machine.Argf(arg, "its disk is linked to a template on storage %q, where Proxmox cannot copy a disk in place: "+
+				"also set storage to another, which makes it a full copy", g.drive(g.marker.Root).storage())
+		}
+	}
+	if u.move && u.Migrate != nil && g.drive(g.marker.Root).isLinked() {
+		if _, err := u.chooseStorage(ctx, g.node, u.want.Storage, diskContent(g.kind), false); err != nil {
+			return machine.Argf(arg, "its linked disk must be copied before it can leave node %s: %w", g.node, err)
+		}
+	}
+	if g.config["parent"] != "" {
+		return machine.Argf(arg, "copying its disks would lose their snapshots: delete those first, or leave %s as it was", arg)
+	}
+	return nil
+}
+
+// relocate takes the guest to its node, and its disks to their storage. The disks
+// go first if they can: on shared storage they need not travel again.
+func (u *update) relocate(ctx context.Context) error {
+	if u.flatten {
+		for _, key := range u.g.ownKeys() {
+			if err := u.flattenDisk(ctx, key); err != nil {
+				return err
+			}
+		}
+	}
+	if u.move {
+		if _, here, err := u.storageOn(ctx, u.g.node, u.store.name); err != nil {
+			return err
+		} else if here {
+			if err := u.moveDisks(ctx); err != nil {
+				return err
+			}
+		}
+	}
+	if u.Migrate == nil {
+		return nil
+	}
+	if err := u.migrate(ctx, u.Migrate.To); err != nil {
+		return machine.Argf("nodes", "cannot move it from node %s to %s: %w", u.Migrate.From, u.Migrate.To, err)
+	}
+	if u.move {
+		return u.moveDisks(ctx)
+	}
+	return nil
+}
+
+func (u *update) moveDisks(ctx context.Context) error {
+	keys := u.g.ownKeys()
+	// The boot disk says where the machine is stored, so it goes last.
+	slices.SortStableFunc(keys, func(a, b string) int { return ahead(b == u.g.marker.Root, a == u.g.marker.Root) })
+	for _, key := range keys {
+		format := ""
+		if u.g.isVM() && key != tpmKey && u.store.holdsFiles() {
+			format = "qcow2"
+		}
+		if err := u.copyDisk(ctx, key, format, func(v drive) bool { return v.storage() == u.store.name }); err != nil {
+			return &machine.ArgError{Arg: "storage", Err: err}
+		}
+	}
+	return nil
+}
+
+// flattenDisk frees a disk from its template. Proxmox copies within one storage
+// only to change the format, so the disk goes to raw and back.
+func (u *update) flattenDisk(ctx context.Context, key string) error {
+	if !u.g.drive(key).isLinked() {
+		return nil
+	}
+	if err := u.copyDisk(ctx, key, "raw", func(v drive) bool { return !v.isLinked() }); err != nil {
+		return err
+	}
+	return u.copyDisk(ctx, key, "qcow2", func(v drive) bool { return strings.HasSuffix(v.volume, ".qcow2") })
+}
+
+func (u *update) copyDisk(ctx context.Context, key, format string, done func(drive) bool) error {
+	g := u.g
+	if done(g.drive(key)) {
+		return nil
+	}
+	u.cfg.Progress.Step(u.want.Name, fmt.Sprintf("copying %s to storage %s", key, u.store.name))
+	leave, err := u.locks.enter(ctx, "storage "+u.store.scope(), copyWidth)
+	if err != nil {
+		return err
+	}
+	defer leave()
+	err = u.api.Repeat(ctx, func() error {
+		verb, params := "move_disk", api.Params{"disk": key}
+		if !g.isVM() {
+			verb, params = "move_volume", api.Params{"volume": key}
+		} else if format != "" {
+			params["format"] = format
+		}
+		params["storage"], params["delete"], params["digest"] = u.store.name, "1", g.config["digest"]
+		err := u.api.Run(ctx, http.MethodPost, g.path(verb), params)
+		if failure := u.reread(ctx, g); failure != nil || done(g.drive(key)) {
+			return failure
+		}
+		return cmp.Or(err, fmt.Errorf("it is still %s", g.drive(key).volume))
+	})
+	if err != nil {
+		return fmt.Errorf("cannot copy %s to storage %q: %w", key, u.store.name, err)
+	}
+	return nil
+}
+
+// migrate moves the guest, live if it is a running VM, and checks that it arrives.
+func (u *update) migrate(ctx context.Context, to string) error {
+	g := u.g
+	leave, err := u.locks.enter(ctx, "leaving "+g.node, migrateWidth)
+	if err != nil {
+		return err
+	}
+	defer leave()
+	u.cfg.Progress.Step(u.want.Name, "moving to node "+to)
+	arrived := func() (bool, error) {
+		err := u.reread(ctx, g)
+		return g.node == to && g.config["lock"] == "", err
+	}
+	return u.api.Repeat(ctx, func() error {
+		// An earlier request of unknown outcome may be under way.
+		err := u.await(ctx, "its migration to end", 0, func() (bool, error) {
+			_, err := arrived()
+			return g.config["lock"] != "migrate", err
+		})
+		if err != nil || g.node == to {
+			return err
+		}
+		params, err := u.migration(ctx, to)
+		if err != nil {
+			return err
+		}
+		if err = u.api.Run(ctx, http.MethodPost, g.path("migrate"), params); err == nil {
+			return u.awaitArrival(ctx, to, arrived)
+		}
+		if ok, failure := arrived(); failure == nil && ok && !api.Says(err, "migration problems") {
+			return nil
+		}
+		return err
+	})
+}
+
+// awaitArrival waits for as long as the guest is on its way, and a while for the
+// HA manager to set it off.
+func (u *update) awaitArrival(ctx context.Context, to string, arrived func() (bool, error)) error {
+	patience := time.Minute
+	if u.g.ha {
+		patience = haPatience
+	}
+	idle := time.Now()
+	return u.await(ctx, "it to arrive on node "+to, 0, func() (bool, error) {
+		ok, err := arrived()
+		if u.g.config["lock"] != "" {
+			idle = time.Now()
+		} else if err == nil && !ok && time.Since(idle) > patience {
+			err = fmt.Errorf("it is still on node %s: see its migration task in Proxmox, and any HA rule that holds it there", u.g.node)
+		}
+		return ok, err
+	})
+}
+
+func (u *update) migration(ctx context.Context, to string) (api.Params, error) {
+	g, params := u.g, api.Params{"target": to}
+	if g.isVM() && !g.isOff() {
+		params["online"], params["with-local-disks"] = "1", "1"
+	}
+	for _, key := range g.ownKeys() {
+		if _, there, err := u.storageOn(ctx, to, g.drive(key).storage()); err != nil {
+			return nil, err
+		} else if !there && g.isVM() {
+			params["targetstorage"] = u.store.name
+		} else if !there {
+			params["target-storage"] = u.store.name
+		}
+	}
+	return params, nil
+}
