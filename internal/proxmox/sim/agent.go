@@ -21,6 +21,8 @@ type System struct {
 	CloudInitErrors []string
 	// Files are further files that the agent can read, by path.
 	Files map[string]string
+	// Console is written to the console when the guest has booted.
+	Console string
 	// Hung is a guest that does nothing: it has no agent and no DHCP address,
 	// ignores a shutdown, and gives up no device.
 	Hung bool

@@ -15,6 +15,9 @@ const (
 	fenceDelay    = 2 * time.Minute
 )
 
+// forever is the limit of a wait that something else is sure to end.
+const forever = 1000 * time.Hour
+
 func (c *Cluster) scaled(d time.Duration) time.Duration {
 	return time.Duration(float64(d) * c.opts.Scale)
 }

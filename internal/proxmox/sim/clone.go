@@ -168,7 +168,7 @@ func (r *call) buildClone(job cloning, g *guest) error {
 		built.conf[a.key] = built.withVolume(a.key, v)
 	}
 	if err := r.work(); err != nil {
-		return die("copy failed: interrupted by signal")
+		return die("copy failed: command '/usr/bin/qemu-img convert' failed: interrupted by signal")
 	}
 	for _, key := range built.keysOf("net") {
 		nic := built.parts(key)

@@ -159,6 +159,12 @@ func (r *call) listResources() (reply, error) {
 			o["cgroup-mode"] = 2
 			list = append(list, o)
 		}
+		zone := byVersion(r.opts.Version,
+			object{"type": "sdn", "id": "sdn/" + n.Name + "/localnetwork", "sdn": "localnetwork"},
+			object{"type": "network", "id": "network/" + n.Name + "/zone/localnetwork", "network": "localnetwork", "network-type": "zone"})
+		if zone["node"], zone["status"] = n.Name, "ok"; !r.has("type") && r.can("/sdn/zones/localnetwork", "SDN.Audit") {
+			list = append(list, zone)
+		}
 		for _, s := range r.storages {
 			if wanted("storage") && s.enabledOn(n) && r.can(s.aclPath(), "Datastore.Audit") {
 				list = append(list, s.resource(n))

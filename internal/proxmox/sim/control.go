@@ -18,6 +18,7 @@ type controls struct {
 	systems                 map[string]System
 	published               map[string]*blob
 	quorumLost, statsFrozen bool
+	tokenConsoles           bool
 	rules                   []*activeRule
 	dice                    *rand.Rand
 	injected                map[Fault]int
@@ -25,9 +26,10 @@ type controls struct {
 	unfinished int
 }
 
-func newControls(seed uint64) controls {
+func newControls(version int, seed uint64) controls {
 	return controls{
-		taskTimes: map[string]time.Duration{}, systems: map[string]System{}, published: map[string]*blob{},
+		tokenConsoles: version == 8,
+		taskTimes:     map[string]time.Duration{}, systems: map[string]System{}, published: map[string]*blob{},
 		dice: rand.New(rand.NewPCG(seed, 2)), injected: map[Fault]int{},
 	}
 }
@@ -68,10 +70,16 @@ func (c *Cluster) SetTaskTime(taskType string, d time.Duration) {
 // name "" stands for all others.
 func (c *Cluster) SetSystem(guestName string, s System) { c.edit(func() { c.systems[guestName] = s }) }
 
-// Publish lets nodes download data from url, with no traffic at all.
+// Publish lets nodes download data from url, with no traffic at all. With nil
+// data they get a 404.
 func (c *Cluster) Publish(url string, data []byte) {
 	c.edit(func() { c.published[url] = blobOf(data) })
 }
+
+// SetTokenConsoles says whether a token may open a guest's console. Proxmox
+// allows it from qemu-server 8.4.7 and 9.1.7, so by default the simulated 8,
+// with 8.4.10, does, and the simulated 9, with 9.1.5, does not.
+func (c *Cluster) SetTokenConsoles(allowed bool) { c.edit(func() { c.tokenConsoles = allowed }) }
 
 // SetQuorum takes quorum away or gives it back. Losing half of the nodes loses it too.
 func (c *Cluster) SetQuorum(has bool) {
@@ -139,12 +147,13 @@ func (c *Cluster) SetNodeState(name string, state NodeState) error {
 	})
 }
 
-// Settle waits until no task, late request or HA action is under way.
+// Settle waits until no task, late request or HA action is under way. An open
+// console does not count.
 func (c *Cluster) Settle(ctx context.Context) error {
 	for {
 		var busy bool
 		c.edit(func() {
-			busy = c.unfinished > 0 || slices.ContainsFunc(c.tasks, func(t *task) bool { return t.exit == "" })
+			busy = c.unfinished > 0 || slices.ContainsFunc(c.tasks, func(t *task) bool { return t.exit == "" && t.kind != "vncproxy" })
 		})
 		if !busy {
 			return nil

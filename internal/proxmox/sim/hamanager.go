@@ -125,7 +125,7 @@ func (c *Cluster) wake(s *service, delay time.Duration) {
 			if t == nil {
 				return
 			}
-			if _, err := r.await(t.finished, ticketLife); err != nil || r.pause(haDelay) != nil {
+			if _, err := r.await(t.finished, forever); err != nil || r.pause(haDelay) != nil {
 				return
 			}
 		}
@@ -168,7 +168,7 @@ func (c *Cluster) nextStep(s *service) *task {
 		})
 	case s.wish() == "started" && g.boot == nil:
 		s.target = nil
-		return step(g.kind.task("start"), func(r *call) error { return cmp.Or(r.work(), r.powerOn(g)) })
+		return step(g.kind.task("start"), func(r *call) error { return r.workAndPowerOn(g) })
 	case s.wish() != "started" && g.boot != nil:
 		s.target = nil
 		return step(g.kind.task("shutdown"), func(r *call) error { return r.powerDown(g, s.grace, true) })

@@ -55,6 +55,8 @@ type call struct {
 	task    *task
 	// total is sent beside the data of a paged list.
 	total *int
+	// upgrade takes over the connection in place of a reply.
+	upgrade http.HandlerFunc
 }
 
 func (r *call) has(name string) bool { _, ok := r.p[name]; return ok }
@@ -111,6 +113,10 @@ func (c *Cluster) Handler(nodeName string) http.Handler {
 		}
 		if err != nil {
 			writeError(w, err)
+			return
+		}
+		if r.upgrade != nil {
+			r.upgrade(w, req)
 			return
 		}
 		w.Header().Set("Content-Type", "application/json;charset=UTF-8")

@@ -10,6 +10,7 @@ import (
 // addGuests declares what VMs and containers have in common.
 func (t *router) addGuests(k kind) {
 	at, audit := k.path(), needOnGuest("VM.Audit")
+	bandwidth := k.pick("bwlimit:int(0,) ", "bwlimit:num(0,) ")
 	bind := func(h func(*call, kind) (reply, error)) handler {
 		return func(r *call) (reply, error) { return h(r, k) }
 	}
@@ -24,12 +25,13 @@ func (t *router) addGuests(k kind) {
 		needOnGuest("VM.Allocate"), withGuest(k, (*call).destroy), forks, locks)
 	t.add("POST"+at+"/template", "", needOnGuest("VM.Allocate"), withGuest(k, (*call).makeTemplate), forks, locks)
 	t.add("PUT"+at+"/resize", "disk! size! digest:len(,40) "+k.pick("skiplock:bool", ""), needOnGuest("VM.Config.Disk"), bind((*call).resize), forks, locks)
-	t.add("POST"+at+"/clone", "newid!:pve-vmid description full:bool pool:pve-poolid storage:pve-storage-id target:pve-node bwlimit:num(0,) "+
+	t.add("POST"+at+"/clone", "newid!:pve-vmid description full:bool pool:pve-poolid storage:pve-storage-id target:pve-node "+bandwidth+
 		k.pick("name:dns-name format:raw|qcow2|vmdk", "hostname:dns-name"), (*call).mayClone, bind((*call).clone), forks, locks, allocates)
-	t.add("POST"+at+"/migrate", "target!:pve-node online:bool bwlimit:num(0,) "+
+	t.add("POST"+at+"/migrate", "target!:pve-node online:bool "+bandwidth+
 		k.pick("with-local-disks:bool targetstorage with-conntrack-state@9:bool migration_type:secure|insecure", "restart:bool timeout:int target-storage"),
 		needOnGuest("VM.Migrate"), bind((*call).migrate), forks, locks)
 	t.addPower(k)
+	t.addConsole(k)
 }
 
 // shown gives a value the type that it has in a reply.
@@ -92,7 +94,7 @@ func (c *Cluster) figures(g *guest) object {
 		"cpu": 0, "mem": 0, "disk": 0, "netin": 0, "netout": 0, "uptime": 0,
 	}
 	if g.boot != nil {
-		o["status"], o["mem"], o["uptime"] = "running", g.memory()/2, int(time.Since(g.boot.at).Seconds()/c.opts.Scale)
+		o["status"], o["mem"], o["uptime"] = "running", g.memory()/2, int(time.Since(g.boot.at).Seconds())
 	}
 	return o
 }

@@ -89,7 +89,8 @@ func (c *Cluster) unstage(g *guest, key string) {
 func (c *Cluster) stage(g *guest, key, value string) {
 	old, replaces := g.pending[key]
 	delete(g.drops, key)
-	if g.pending[key] = value; g.conf[key] == value {
+	g.pending[key] = value
+	if current, ok := g.conf[key]; ok && current == value {
 		delete(g.pending, key)
 	}
 	if replaces {

@@ -68,9 +68,16 @@ func (r *call) autostart(g *guest) {
 	if r.on("start") {
 		r.log("Execute autostart")
 		r.spawn(g.kind.task("start"), r.p["vmid"], func(r *call) error {
-			return r.locked(g.kind, func(g *guest) error { return cmp.Or(r.work(), r.powerOn(g)) })
+			return r.locked(g.kind, r.workAndPowerOn)
 		})
 	}
+}
+
+func (r *call) workAndPowerOn(g *guest) error {
+	if err := r.work(); err != nil {
+		return err
+	}
+	return r.powerOn(g)
 }
 
 func (r *call) powerOn(g *guest) error {
@@ -208,6 +215,9 @@ func (r *call) powerDown(g *guest, grace time.Duration, force bool) error {
 	}
 	if g.boot.system.Hung || g.boot.paused {
 		if err := r.pause(grace); err != nil {
+			if g.parts("agent")["enabled"] == "1" {
+				r.log("QEMU Guest Agent is not running - %v", err)
+			}
 			return err
 		}
 		if !force {

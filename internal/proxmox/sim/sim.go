@@ -91,6 +91,7 @@ type Cluster struct {
 	stats      map[int]object
 	nextStats  time.Time
 	leases     map[string]int
+	terminals  map[int]*terminal
 	controls
 }
 
@@ -124,7 +125,7 @@ func New(opts Options) (*Cluster, error) {
 		vmKeys: param.Declare(opts.Version, vmWords), ctKeys: param.Declare(opts.Version, containerWords),
 		random: rand.New(rand.NewPCG(opts.Seed, 1)), guests: map[int]*guest{}, locks: map[int]chan struct{}{},
 		pools: map[string]*pool{}, datacenter: map[string]string{}, stats: map[int]object{}, leases: map[string]int{},
-		ha: newHAState(), controls: newControls(opts.Seed),
+		terminals: map[int]*terminal{}, ha: newHAState(), controls: newControls(opts.Version, opts.Seed),
 	}
 	c.accounts = newAccounts(opts.Version, c.password, secret)
 	c.routes = declareRoutes(opts.Version)

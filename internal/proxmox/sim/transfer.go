@@ -175,7 +175,9 @@ func isLoopback(host string) bool {
 // fetch gets a URL that was published or is on loopback. Its errors carry the
 // exit codes of wget.
 func (r *call) fetch(address string) (*blob, error) {
-	if data := r.published[address]; data != nil {
+	if data := r.published[address]; data != nil && data.head == nil {
+		return nil, r.refusedDownload(http.StatusNotFound)
+	} else if data != nil {
 		return data, nil
 	}
 	parsed, err := url.Parse(address)
@@ -197,7 +199,7 @@ func (r *call) fetch(address string) (*blob, error) {
 		defer close(fetched)
 		data, err = getFromLoopback(ctx, address, algorithm, verify)
 	}()
-	if done, interrupted := r.await(fetched, ticketLife); !done {
+	if done, interrupted := r.await(fetched, forever); !done {
 		return nil, cmp.Or(interrupted, die("download failed: exit code 4"))
 	}
 	var refusal *failure
@@ -206,12 +208,16 @@ func (r *call) fetch(address string) (*blob, error) {
 	case err == nil:
 		return data, nil
 	case errors.As(err, &refusal):
-		r.log("%s ERROR %d: %s.", timestamp(), refusal.code, refusal.message)
-		return nil, die("download failed: exit code 8")
+		return nil, r.refusedDownload(refusal.code)
 	case errors.As(err, &distrust):
 		return nil, die("download failed: exit code 5")
 	}
 	return nil, die("download failed: exit code 4")
+}
+
+func (r *call) refusedDownload(status int) error {
+	r.note("ERROR %d: %s.", status, http.StatusText(status))
+	return die("download failed: exit code 8")
 }
 
 func getFromLoopback(ctx context.Context, address, algorithm string, verify bool) (*blob, error) {

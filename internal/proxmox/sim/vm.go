@@ -294,7 +294,10 @@ func (r *call) updateVM(asTask bool) (reply, error) {
 }
 
 func (r *call) checkVMUpdate(g *guest, set map[string]string, deleted []string) error {
-	for _, key := range sortedKeys(set) {
+	keys := sortedKeys(set)
+	// Cloud-init keys come last: they have the vaguer error, which names two privileges.
+	slices.SortStableFunc(keys, func(a, b string) int { return bit(isCloudInitKey(a)) - bit(isCloudInitKey(b)) })
+	for _, key := range keys {
 		if err := cmp.Or(r.maySet(g, key, set[key]), r.maySet(g, key, cmp.Or(g.conf[key], set[key]))); err != nil {
 			return err
 		}

@@ -106,7 +106,7 @@ func propertyWords(format string) string {
 	case "efidisk":
 		return volumeWords + "efitype:2m|4m pre-enrolled-keys:bool ms-cert@9"
 	case "tpmstate":
-		return volumeWords + "version:v1.2|v2.0"
+		return strings.Replace(volumeWords, "format:", "format@9:", 1) + "version:v1.2|v2.0"
 	case "nic":
 		return linkWords + "*model!:" + nicModels + " macaddr:mac-addr mtu:int(1,65520) queues:int(0,64) " +
 			strings.ReplaceAll(nicModels+"|", "|", ":>macaddr>model ")

@@ -124,9 +124,9 @@ func (r Rule) checkFormat(name, value string) string {
 	if len(faults) == 0 {
 		return ""
 	}
-	text := "format error\n"
+	text := "format error"
 	for _, key := range slices.Sorted(maps.Keys(faults)) {
-		text += key + ": " + strings.TrimSuffix(faults[key], "\n") + "\n"
+		text += "\n" + key + ": " + faults[key]
 	}
 	return text
 }

@@ -1,6 +1,8 @@
 package simtest_test
 
 import (
+	"fmt"
+	"strings"
 	"testing"
 
 	"github.com/guestform/guestform/internal/proxmox/sim"
@@ -25,6 +27,42 @@ func TestImageToRunningClone(t *testing.T) {
 		}
 		if n := s.Count(`^POST .*/clone$`); n != 1 {
 			t.Errorf("counted %d clones, want 1", n)
+		}
+	}
+}
+
+// witness keeps the errors of a test instead of failing it.
+type witness struct {
+	testing.TB
+	errors []string
+}
+
+func (w *witness) Error(args ...any) { w.errors = append(w.errors, fmt.Sprint(args...)) }
+
+func TestWrongRequestsFailTheTest(t *testing.T) {
+	t.Parallel()
+	if simtest.LoadSchema(t, 8) == nil {
+		t.Skip("../shared is absent")
+	}
+	for want, request := range map[string][]string{
+		"no such endpoint":       {"GET /cluster/ha/rules"},
+		"is not simulated":       {"GET /cluster/firewall/rules"},
+		"not defined in schema":  {"POST /nodes/pve1/qemu", "vmid=100", "ha-managed=1"},
+		"type check":             {"POST /nodes/pve1/qemu", "vmid=100", "onboot=true"},
+		"enumeration":            {"POST /nodes/pve1/qemu", "vmid=100", "bios=uefi"},
+		"vmid: property is miss": {"POST /nodes/pve1/qemu"},
+		"net0.tag: value must":   {"POST /nodes/pve1/qemu", "vmid=100", "net0=virtio,tag=5000"},
+		"regex pattern":          {"PUT /nodes/pve1/qemu/100/resize", "disk=scsi0", "size=1GiB"},
+	} {
+		w := &witness{}
+		t.Run(want, func(t *testing.T) {
+			w.TB = t
+			if _, err := simtest.Start(w, sim.Options{Version: 8}).Try(request[0], request[1:]...); err == nil {
+				t.Error("the request succeeded")
+			}
+		})
+		if len(w.errors) != 1 || !strings.Contains(w.errors[0], want) {
+			t.Errorf("%v was reported as %q, want %q", request, w.errors, want)
 		}
 	}
 }
