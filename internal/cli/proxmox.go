@@ -29,7 +29,7 @@ func (a *app) proxmoxCommand() *cobra.Command {
 			return cmd.Help()
 		},
 	}
-	cmd.AddCommand(a.proxmoxSetupCommand())
+	cmd.AddCommand(a.proxmoxSetupCommand(), a.proxmoxSimulateCommand())
 	return cmd
 }
 
