@@ -25,6 +25,7 @@ type terminal struct {
 	user, ticket string
 	// serial is the port of a VM that it attaches to.
 	serial        string
+	joined        bool
 	taken, closed chan struct{}
 }
 
@@ -66,13 +67,12 @@ func (r *call) joinTerminal(g *guest) (reply, error) {
 	if term == nil || term.guest != g || term.user != r.who || !sameSecret(term.ticket, r.p["vncticket"]) {
 		return nil, &failure{code: http.StatusUnauthorized, message: "permission denied - invalid PVEVNC ticket\n"}
 	}
-	select {
-	case <-term.taken:
+	if term.joined {
 		return nil, errUnreachable()
-	default:
-		close(term.taken)
 	}
+	term.joined = true
 	r.upgrade = func(w http.ResponseWriter, req *http.Request) {
+		close(term.taken)
 		defer close(term.closed)
 		socket, err := websocket.Accept(w, req, &websocket.AcceptOptions{Subprotocols: []string{"binary"}})
 		if err != nil {

@@ -22,6 +22,8 @@ func (t *router) addContainers() {
 	t.add("PUT"+container.path()+"/config", containerWords+"delete:pve-configid-list revert:pve-configid-list digest:len(,40)",
 		needOnGuest("VM.Config.Disk", "VM.Config.CPU", "VM.Config.Memory", "VM.Config.Network", "VM.Config.Options"),
 		(*call).updateContainer, locks, allocates)
+	t.add("POST"+container.path()+"/move_volume", "volume! storage:pve-storage-id delete:bool digest:len(,40) bwlimit:num(0,)",
+		needOnGuest("VM.Config.Disk"), withGuest(container, (*call).moveVolume), forks, locks, allocates)
 	t.add("GET"+container.path()+"/interfaces", "", needOnGuest("VM.Audit"), withGuest(container, (*call).containerInterfaces))
 }
 
@@ -181,10 +183,7 @@ func (r *call) containerValue(g *guest, key, value string) (string, error) {
 	} else if _, err := r.findVolume(mount["volume"], r.node); err != nil && !strings.HasPrefix(mount["volume"], "/") {
 		return "", err
 	}
-	if mount["mp"] == "" {
-		return writeDrive(mount), nil
-	}
-	return join(mount["volume"]+",mp="+mount["mp"], mount, "volume", "mp"), nil
+	return writeDrive(mount), nil
 }
 
 func (r *call) updateContainer() (reply, error) {

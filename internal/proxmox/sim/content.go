@@ -162,8 +162,8 @@ func (r *call) listContent(s *storage) (reply, error) {
 		if _, err := r.mayUseVolume(v.id(), 0); err != nil || !s.holds(content) || cmp.Or(r.p["content"], content) != content {
 			continue
 		}
-		// A filter by guest does not hide files to import.
-		if r.has("vmid") && v.owner != r.vmid() && content != "import" {
+		// A filter by guest does not hide snippets or files to import.
+		if r.has("vmid") && v.owner != r.vmid() && !among(content, "import snippets") {
 			continue
 		}
 		o := object{"volid": v.id(), "content": content, "format": v.format, "size": v.size}

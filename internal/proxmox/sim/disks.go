@@ -15,7 +15,11 @@ func isCloudInitDrive(file string) bool {
 }
 
 func writeDrive(drive map[string]string) string {
-	return join(cmp.Or(drive["file"], drive["volume"]), drive, "file", "volume")
+	lead := cmp.Or(drive["file"], drive["volume"])
+	if drive["mp"] != "" {
+		lead += ",mp=" + drive["mp"]
+	}
+	return join(lead, drive, "file", "volume", "mp")
 }
 
 // prepareDrive checks a VM's drive and the rights on its storage, and normalises it.
@@ -240,13 +244,40 @@ func (r *call) moveDisk(g *guest) (reply, error) {
 	case source.store.Name == r.p["storage"] && cmp.Or(r.p["format"], source.format) == source.format:
 		return nil, die("you can't move to the same storage with same format")
 	}
-	s, err := r.diskStorage(r.p["storage"], vm)
+	return r.moveToStorage(g, attachment{key: key, volume: source}, r.p["format"])
+}
+
+func (r *call) moveVolume(g *guest) (reply, error) {
+	key := r.p["volume"]
+	switch err := cmp.Or(r.checkDigest(g.digest()), r.checkUnlocked(g)); {
+	case err != nil:
+		return nil, err
+	case !r.has("storage"):
+		return nil, badParam("storage", "either set 'storage' or 'target-vmid'")
+	case g.boot != nil:
+		return nil, die("cannot move volumes of a running container")
+	case !isDisk(key) || g.conf[key] == "":
+		return nil, die("cannot move volume '%s', only configured volumes can be moved to another storage", key)
+	}
+	source, err := r.findVolume(g.volumeOf(key, g.conf[key]), g.node)
 	if err != nil {
 		return nil, err
 	}
-	return r.forkLocked(vm, "qmmove", func(r *call, g *guest) error {
-		r.log("create full clone of drive %s (%s)", key, source.id())
-		v, err := r.copyDisk(source, s, g.id, r.p["format"])
+	return r.moveToStorage(g, attachment{key: key, volume: source}, "subvol")
+}
+
+func (r *call) moveToStorage(g *guest, source attachment, format string) (reply, error) {
+	if r.on("delete") && len(g.snapshots) > 0 {
+		return nil, die("you can't move a %s with snapshots and delete the source", g.kind.pick("disk", "volume"))
+	}
+	s, err := r.diskStorage(r.p["storage"], g.kind)
+	if err != nil {
+		return nil, err
+	}
+	return r.forkLocked(g.kind, g.kind.pick("qmmove", "move_volume"), func(r *call, g *guest) error {
+		key := source.key
+		r.log("create full clone of %s %s (%s)", g.kind.pick("drive", "mountpoint"), key, source.id())
+		v, err := r.copyDisk(source.volume, s, g.id, format)
 		if err != nil {
 			return die("storage migration failed: %v", err)
 		}

@@ -17,7 +17,7 @@ func TestFaults(t *testing.T) {
 		{sim.Unreachable, "595 Connection refused", false},
 		{sim.TimeoutLost, "596", false}, {sim.TimeoutDone, "596", true}, {sim.TimeoutLate, "596", true},
 		{sim.DropLost, "EOF", false}, {sim.DropDone, "EOF", true}, {sim.DropLate, "EOF", true},
-		{sim.LockTimeout, "500 can't lock file", false},
+		{sim.LockTimeout, "500 unable to create VM 100 - can't lock file", false},
 		{sim.StorageLock, "task failed: unable to create VM 100 - cfs-lock 'storage-nfs'", false},
 		{sim.NoWorker, "500 got no worker upid", false},
 	} {

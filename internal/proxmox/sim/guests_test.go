@@ -45,11 +45,16 @@ func TestRunningContainer(t *testing.T) {
 	equal(t, "the mount point", g.Config["mp0"], "thin:vm-100-disk-1,mp=/data,size=1G")
 	equal(t, "the pending name server", g.Pending["nameserver"], "10.0.0.1")
 
+	refused(t, s, "of a running container", "POST"+containers+"/100/move_volume", "volume=mp0", "storage=tank")
 	refused(t, s, "container is running", "DELETE"+containers+"/100")
 	refused(t, s, "live migration is currently not implemented", "POST"+containers+"/100/migrate", "target=pve2", "online=1")
 	s.Do("POST"+containers+"/100/migrate", "target=pve2", "restart=1")
 	g = guest(t, s, 100)
 	equal(t, "after the migration", fmt.Sprint(g.Node, " ", g.Running, g.Boots, " ", g.Config["nameserver"]), "pve2 true 2 10.0.0.1")
+
+	s.Do("POST /nodes/pve2/lxc/100/status/stop")
+	s.Do("POST /nodes/pve2/lxc/100/move_volume", "volume=mp0", "storage=tank", "delete=1")
+	equal(t, "the moved mount point", guest(t, s, 100).Config["mp0"], "tank:subvol-100-disk-0,mp=/data,size=1G")
 }
 
 func TestHA(t *testing.T) {

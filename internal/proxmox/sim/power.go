@@ -213,7 +213,7 @@ func (r *call) powerDown(g *guest, grace time.Duration, force bool) error {
 	if g.boot == nil {
 		return nil
 	}
-	if g.boot.system.Hung || g.boot.paused {
+	if g.boot.system.Hung && !g.boot.paused {
 		if err := r.pause(grace); err != nil {
 			if g.parts("agent")["enabled"] == "1" {
 				r.log("QEMU Guest Agent is not running - %v", err)

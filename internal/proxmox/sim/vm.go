@@ -149,7 +149,7 @@ func (r *call) checkFree(id int) error {
 func (r *call) reserve(g *guest, taskKind string, id int, build func(*call) error) (reply, error) {
 	unlock, err := r.lockGuest(g.kind, g.id)
 	if err != nil {
-		return nil, err
+		return nil, die("unable to create %s - %v", g, err)
 	}
 	if err := cmp.Or(r.checkFree(g.id), r.canFork()); err != nil {
 		unlock()
