@@ -18,7 +18,7 @@ const keepLimit = 8 * mib
 
 // blob is the content of a file. It never changes, so copies share it.
 type blob struct {
-	// head is the first keepLimit bytes.
+	// head is all of it, or the first keepLimit bytes of what came over HTTP.
 	head []byte
 	size int64
 	// virtual is the size of the disk in a qcow2 file, and 0 for any other.
@@ -55,17 +55,20 @@ func readBlob(from io.Reader, algorithm string) (*blob, error) {
 	if err != nil {
 		return nil, err
 	}
-	b := &blob{head: head, size: int64(len(head)) + rest, sums: map[string]string{algorithm: hex.EncodeToString(sum.Sum(nil))}}
-	if len(head) >= 32 && bytes.HasPrefix(head, []byte("QFI\xfb")) {
-		b.virtual = int64(binary.BigEndian.Uint64(head[24:]) & (1<<62 - 1))
-	}
-	return b, nil
+	return &blob{
+		head: head, size: int64(len(head)) + rest, virtual: qcow2Size(head), sums: map[string]string{algorithm: hex.EncodeToString(sum.Sum(nil))},
+	}, nil
 }
 
 func blobOf(data []byte) *blob {
-	b, _ := readBlob(bytes.NewReader(data), "sha256") // memory cannot fail
-	b.head = bytes.Clone(data)
-	return b
+	return &blob{head: bytes.Clone(data), size: int64(len(data)), virtual: qcow2Size(data)}
+}
+
+func qcow2Size(head []byte) int64 {
+	if len(head) < 32 || !bytes.HasPrefix(head, []byte("QFI\xfb")) {
+		return 0
+	}
+	return int64(binary.BigEndian.Uint64(head[24:]) & (1<<62 - 1))
 }
 
 func inventBlob() *blob { return &blob{size: 300 * mib, virtual: 2 * gib, invented: true} }

@@ -304,8 +304,8 @@ func (c *Cluster) Volumes() []Volume {
 	return list
 }
 
-// ReadVolume returns the first 8 MiB of a file, or of the file that a disk was
-// imported from, such as a seed. A blank disk has no bytes.
+// ReadVolume returns the bytes of a file, or of the file that a disk was imported
+// from, such as a seed. Of an upload, 8 MiB are kept. A blank disk has no bytes.
 func (c *Cluster) ReadVolume(nodeName, id string) ([]byte, error) {
 	var data []byte
 	err := c.editNode(nodeName, func(n *node) error {

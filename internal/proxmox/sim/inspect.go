@@ -3,6 +3,7 @@ package sim
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 )
@@ -125,11 +126,12 @@ func (c *Cluster) summary(g *guest) object {
 // keysOf returns the keys in force of one family, in order.
 func (g *guest) keysOf(name string) []string {
 	var keys []string
-	for i := range 256 {
-		if key := fmt.Sprint(name, i); g.conf[key] != "" {
+	for key := range g.conf {
+		if family(key) == name {
 			keys = append(keys, key)
 		}
 	}
+	slices.SortFunc(keys, func(a, b string) int { return atoi(a[len(name):]) - atoi(b[len(name):]) })
 	return keys
 }
 

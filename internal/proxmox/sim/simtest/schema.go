@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/guestform/guestform/internal/proxmox/sim/param"
@@ -22,6 +23,9 @@ type Schema struct {
 	version int
 	// endpoints holds each definition undecoded, as a test uses few of them.
 	endpoints map[string]json.RawMessage
+
+	mu      sync.Mutex
+	decoded map[string]param.Set
 }
 
 type property struct {
@@ -49,7 +53,7 @@ func LoadSchema(t testing.TB, version int) *Schema {
 			return nil
 		}
 	}
-	s := &Schema{version: version}
+	s := &Schema{version: version, decoded: map[string]param.Set{}}
 	if err == nil {
 		err = json.Unmarshal(data, &s.endpoints)
 	}
@@ -106,6 +110,11 @@ next:
 
 // Rules returns the parameters of an endpoint such as "GET /nodes/{node}/qemu".
 func (s *Schema) Rules(endpoint string) (param.Set, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if set := s.decoded[endpoint]; set != nil {
+		return set, nil
+	}
 	var definition struct {
 		Parameters struct{ Properties map[string]property }
 	}
@@ -115,7 +124,9 @@ func (s *Schema) Rules(endpoint string) (param.Set, error) {
 	if err := json.Unmarshal(s.endpoints[endpoint], &definition); err != nil {
 		return nil, err
 	}
-	return s.rules(definition.Parameters.Properties)
+	set, err := s.rules(definition.Parameters.Properties)
+	s.decoded[endpoint] = set
+	return set, err
 }
 
 func (s *Schema) rules(properties map[string]property) (param.Set, error) {
