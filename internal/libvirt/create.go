@@ -67,6 +67,9 @@ func (c *conn) checkCreate(ctx context.Context, spec machine.Spec, hints machine
 	if spec.Kind == machine.Container {
 		return b, machine.Argf("kind", `guestform makes only VMs on libvirt: remove kind, or set it to "vm"`)
 	}
+	if err := c.checkForeign(&b.Plan, spec); err != nil {
+		return b, err
+	}
 	if spec.Name != "" {
 		if err := checkName(spec.Name); err != nil {
 			return b, err
@@ -223,7 +226,7 @@ func (c *conn) draft(ctx context.Context, spec machine.Spec, b blueprint, root b
 		Links:   b.links, DNS: spec.DNS, Fragment: spec.LibvirtXML, Settings: spec.Settings,
 	}
 	m := &g.marker
-	m.setImage(spec.Image)
+	m.SetImage(spec.Image)
 
 	add(g.def, "name").SetText(spec.Name)
 	add(g.def, "uuid").SetText(id.String())
