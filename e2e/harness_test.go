@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"errors"
+	"flag"
 	"fmt"
 	"os"
 	"os/exec"
@@ -19,7 +20,17 @@ import (
 	"github.com/guestform/guestform/internal/testbed"
 )
 
-func TestMain(m *testing.M) { testbed.Main(m) }
+const realClusterURL = "GUESTFORM_TEST_PVE_URL"
+
+func TestMain(m *testing.M) {
+	if os.Getenv(realClusterURL) == "" {
+		testbed.Main(m)
+		return
+	}
+	// The sandbox has no route to a real cluster, and the libvirt tests need the sandbox.
+	_ = flag.Set("test.run", "^TestProxmox")
+	m.Run()
+}
 
 // built is the product, with the race detector if the tests have it.
 var built = sync.OnceValues(func() (string, error) {

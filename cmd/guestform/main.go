@@ -13,9 +13,6 @@ import (
 	"github.com/guestform/guestform/internal/cli"
 	"github.com/guestform/guestform/internal/engine"
 	"github.com/guestform/guestform/internal/hypervisor"
-	"github.com/guestform/guestform/internal/machine"
-	"github.com/guestform/guestform/internal/owner"
-	"github.com/guestform/guestform/internal/progress"
 	"github.com/guestform/guestform/internal/provider/native"
 	"github.com/guestform/guestform/internal/ready"
 )
@@ -31,7 +28,7 @@ func main() {
 	}
 	os.Exit(cli.Program{
 		Version: version(), Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr,
-		Native: nativeProvider, Open: openHypervisor, Wait: ready.Wait,
+		Native: nativeProvider, Open: hypervisor.Open, Wait: ready.Wait,
 	}.Run(args))
 }
 
@@ -49,8 +46,4 @@ func nativeProvider(opts native.Options) engine.Provider {
 		provider := native.New(opts)
 		return providerserver.NewProtocol6(provider)(), provider
 	}}
-}
-
-func openHypervisor(url string, project owner.Project, sink progress.Sink) (machine.Driver, error) {
-	return hypervisor.Open(hypervisor.Config{URL: url, Project: project, Progress: sink})
 }

@@ -20,6 +20,7 @@ type values struct {
 	Name    string `json:"name"`
 	URL     string `json:"url"`
 	Storage string `json:"storage"`
+	Node    string `json:"node"`
 	Protect bool   `json:"protect"`
 }
 
@@ -85,7 +86,7 @@ func duplicates(changes []change) []error {
 	for _, c := range changes {
 		k := key{what: c.what, url: c.after.URL, name: c.after.Name}
 		if c.what == "volume" {
-			k.storage = c.after.Storage
+			k.storage = c.after.Node + "/" + c.after.Storage
 		}
 		if k.name == "" || k.url == "" {
 			continue

@@ -39,7 +39,7 @@ func (a *app) attachCommand() *cobra.Command {
 			}
 			defer func() { _ = term.Restore(fd, state) }()
 		}
-		return v.driver.Attach(ctx, v.ID, &untilLeaveKey{in: a.Stdin}, a.Stdout)
+		return v.driver.Attach(ctx, v.Identity, &untilLeaveKey{in: a.Stdin}, a.Stdout)
 	})
 }
 

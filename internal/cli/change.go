@@ -72,7 +72,7 @@ func (a *app) runChange(ctx context.Context, r request) error {
 	if r.flags, err = copyPipedVarFiles(r.flags, scratch); err != nil {
 		return err
 	}
-	a.destroying = r.destroy
+	a.unchecked = r.destroy
 	s, err := a.openSession(ctx, r.flags)
 	if err != nil {
 		return err

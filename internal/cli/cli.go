@@ -15,6 +15,7 @@ import (
 
 	"github.com/guestform/guestform/internal/cli/display"
 	"github.com/guestform/guestform/internal/engine"
+	"github.com/guestform/guestform/internal/hypervisor"
 	"github.com/guestform/guestform/internal/machine"
 	"github.com/guestform/guestform/internal/owner"
 	"github.com/guestform/guestform/internal/progress"
@@ -29,8 +30,8 @@ type Program struct {
 
 	// Native returns the native provider.
 	Native func(native.Options) engine.Provider
-	// Open returns the driver of a hypervisor; of the default one if url is empty.
-	Open func(url string, project owner.Project, sink progress.Sink) (machine.Driver, error)
+	// Open returns the driver of a hypervisor.
+	Open func(hypervisor.Config) (machine.Driver, error)
 	// Wait returns when a started machine meets cond.
 	Wait func(ctx context.Context, driver machine.Driver, project owner.Project, id string, cond machine.Condition, sink progress.Sink) ([]machine.Note, error)
 }
@@ -41,8 +42,8 @@ type app struct {
 	display *display.Display
 	// origin is where the program started, and chdir the way from there to the project.
 	origin, chdir string
-	// destroying says that the command plans a destroy.
-	destroying bool
+	// unchecked says that the engine's ordinary plan will not be applied.
+	unchecked bool
 }
 
 // exitInterrupted is the code that a shell gives a program ended by Ctrl-C.

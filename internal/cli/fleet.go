@@ -29,9 +29,9 @@ const (
 
 // member is a machine as the state has it.
 type member struct {
-	ID, Name, Kind, URL, Node string
-	resource                  string
-	deposed                   bool
+	ID, Identity, Name, Kind, URL, Node string
+	resource                            string
+	deposed                             bool
 }
 
 // fleet is the project's machines and the hypervisors that they are on.
@@ -49,11 +49,15 @@ type fleet struct {
 func (a *app) fleetCommand(cmd *cobra.Command, action func(ctx context.Context, f *fleet, args []string) error) *cobra.Command {
 	stateFile := cmd.Flags().String("state", "", "read this state `file`, not the project's own")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		a.unchecked = true
 		s, err := a.openSession(cmd.Context(), nil)
 		if err != nil {
 			return err
 		}
 		f, err := s.loadFleet(cmd.Context(), *stateFile)
+		if err == nil {
+			s.learnLogins(cmd.Context(), f.members)
+		}
 		s.close()
 		if err != nil {
 			return err
@@ -90,7 +94,7 @@ func (s *session) loadFleet(ctx context.Context, stateFile string) (*fleet, erro
 	f := &fleet{project: project, members: members, drivers: map[string]func() (machine.Driver, error){}}
 	for _, m := range members {
 		f.drivers[m.URL] = sync.OnceValues(func() (machine.Driver, error) {
-			driver, err := s.Open(m.URL, project, s.display.Send)
+			driver, err := s.Open(s.login(m.URL, project))
 			if err == nil {
 				f.mu.Lock()
 				defer f.mu.Unlock()
@@ -113,6 +117,7 @@ func membersOf(state []byte) ([]member, error) {
 		if err := json.Unmarshal(instance.Attributes, &m); err != nil {
 			return nil, fmt.Errorf("%s is not as guestform wrote it: %w", instance.Address, err)
 		}
+		m.Identity = cmp.Or(m.Identity, m.ID)
 		members = append(members, m)
 	}
 	return members, err
@@ -213,7 +218,7 @@ func (v view) reachable() bool {
 func (f *fleet) look(ctx context.Context, m member) view {
 	v := view{member: m}
 	if v.driver, v.err = f.drivers[m.URL](); v.err == nil {
-		v.live, v.err = v.driver.Get(ctx, m.ID)
+		v.live, v.err = v.driver.Get(ctx, m.Identity)
 	}
 	return v
 }

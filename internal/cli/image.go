@@ -11,6 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/guestform/guestform/internal/hypervisor"
 	"github.com/guestform/guestform/internal/image"
 	"github.com/guestform/guestform/internal/machine"
 	"github.com/guestform/guestform/internal/owner"
@@ -59,7 +60,7 @@ func (a *app) baseImages(ctx context.Context, url string, request func(machine.I
 	if err != nil {
 		return nil, err
 	}
-	driver, err := a.Open(url, project, a.display.Send)
+	driver, err := a.Open(hypervisor.Config{URL: url, Project: project, Progress: a.display.Send})
 	if err != nil {
 		return nil, err
 	}

@@ -51,7 +51,7 @@ func readAsRoot(follow bool) string {
 }
 
 func showConsole(ctx context.Context, out io.Writer, v view, follow bool) error {
-	log, err := v.driver.ConsoleLog(ctx, v.ID)
+	log, err := v.driver.ConsoleLog(ctx, v.Identity)
 	// Only whole lines are cleaned, since a read can end inside an escape sequence.
 	var pending []byte
 	for err == nil {

@@ -19,6 +19,7 @@ import (
 	"github.com/guestform/guestform/internal/cli"
 	"github.com/guestform/guestform/internal/engine"
 	"github.com/guestform/guestform/internal/engine/enginetest"
+	"github.com/guestform/guestform/internal/hypervisor"
 	"github.com/guestform/guestform/internal/machine"
 	"github.com/guestform/guestform/internal/owner"
 	"github.com/guestform/guestform/internal/progress"
@@ -51,8 +52,8 @@ type fakeDriver struct {
 	url string
 }
 
-func openFake(url string, _ owner.Project, _ progress.Sink) (machine.Driver, error) {
-	return fakeDriver{url: url}, nil
+func openFake(cfg hypervisor.Config) (machine.Driver, error) {
+	return fakeDriver{url: cfg.URL}, nil
 }
 
 func waitFake(ctx context.Context, _ machine.Driver, _ owner.Project, id string, cond machine.Condition, _ progress.Sink) ([]machine.Note, error) {

@@ -98,7 +98,7 @@ func (a *app) switchPower(ctx context.Context, f *fleet, v view, p powerChange) 
 			grace, step = 0, "cutting the power"
 		}
 		sink.Step(name, step)
-		forced, err := v.driver.Stop(ctx, v.ID, grace)
+		forced, err := v.driver.Stop(ctx, v.Identity, grace)
 		if err != nil {
 			return "", err
 		}
@@ -112,7 +112,7 @@ func (a *app) switchPower(ctx context.Context, f *fleet, v view, p powerChange) 
 	}
 	if p.stop || v.live.State != machine.Running {
 		sink.Step(name, "starting")
-		if err := v.driver.Start(ctx, v.ID); err != nil {
+		if err := v.driver.Start(ctx, v.Identity); err != nil {
 			return "", err
 		}
 		outcome = "started"
@@ -123,7 +123,7 @@ func (a *app) switchPower(ctx context.Context, f *fleet, v view, p powerChange) 
 	}
 	ctx, cancel := context.WithTimeout(ctx, cmp.Or(p.waitTimeout, settings.Timeouts.Update, machine.DefaultUpdateTimeout))
 	defer cancel()
-	warnings, err := a.Wait(ctx, v.driver, f.project, v.ID, condition, sink)
+	warnings, err := a.Wait(ctx, v.driver, f.project, v.Identity, condition, sink)
 	for _, warning := range warnings {
 		a.notify("", strings.TrimSpace(warning.Summary+"\n"+warning.Detail))
 	}

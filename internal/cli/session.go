@@ -13,6 +13,7 @@ import (
 	"sync"
 
 	"github.com/guestform/guestform/internal/engine"
+	"github.com/guestform/guestform/internal/hypervisor"
 	"github.com/guestform/guestform/internal/machine"
 	"github.com/guestform/guestform/internal/provider/native"
 )
@@ -28,6 +29,8 @@ type session struct {
 
 	mu   sync.Mutex
 	held []machine.NameTakenError
+	// logins holds, by URL, how the provider blocks reach their hypervisors.
+	logins map[string]hypervisor.Config
 }
 
 func (a *app) openSession(ctx context.Context, flags engine.Flags) (*session, error) {
@@ -40,8 +43,8 @@ func (a *app) openSession(ctx context.Context, flags engine.Flags) (*session, er
 	if err != nil {
 		return nil, err
 	}
-	s := &session{app: a, flags: flags}
-	server, err := engine.Serve(a.Native(native.Options{Progress: a.display.Send, NameHeld: s.nameHeld, Destroying: a.destroying}))
+	s := &session{app: a, flags: flags, logins: map[string]hypervisor.Config{}}
+	server, err := engine.Serve(a.Native(native.Options{Progress: a.display.Send, NameHeld: s.nameHeld, Configured: s.configured, Unchecked: a.unchecked}))
 	s.Runner = engine.Runner{Engine: found, Server: server, Origin: a.origin, Chdir: a.chdir}
 	return s, err
 }

@@ -224,6 +224,7 @@ func (c *conn) draft(ctx context.Context, spec machine.Spec, b blueprint, root b
 		Seed:    slot{Target: seedTarget, Volume: b.pool.ref(newVolumeName(spec.Name, "seed", "iso")), Owned: true},
 		Console: logs.ref(newVolumeName(spec.Name, "console", "log")),
 		Links:   b.links, DNS: spec.DNS, Fragment: spec.LibvirtXML, Settings: spec.Settings,
+		Cluster: cluster{spec.Nodes, spec.Spread, spec.Proxmox},
 	}
 	m := &g.marker
 	m.SetImage(spec.Image)

@@ -64,6 +64,14 @@ type marker struct {
 	FreshNVRAM bool             `json:"fresh_nvram,omitempty"`
 	Fragment   string           `json:"fragment,omitempty"`
 	Settings   machine.Settings `json:"settings"`
+	// Cluster holds the arguments that matter only on one, for an import to give back.
+	Cluster cluster `json:"cluster,omitzero"`
+}
+
+type cluster struct {
+	Nodes   []string          `json:"nodes,omitempty"`
+	Spread  string            `json:"spread,omitempty"`
+	Proxmox map[string]string `json:"proxmox,omitempty"`
 }
 
 // slot is a drive of the machine.

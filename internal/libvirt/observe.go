@@ -214,7 +214,7 @@ func (c *conn) spec(g *guest) (machine.Spec, error) {
 		Disk: c.capacity(g, m.Root), Disks: map[string]machine.Disk{}, Storage: m.Root.Volume.Pool,
 		Firmware: firmwareOf(g.def), Linked: m.Linked, DNS: m.DNS,
 		Running: g.state == machine.Running, Autostart: new(enabled == 1), Description: new(textAt(g.def, "description")),
-		LibvirtXML: m.Fragment, Settings: m.Settings,
+		LibvirtXML: m.Fragment, Settings: m.Settings, Nodes: m.Cluster.Nodes, Spread: m.Cluster.Spread, Proxmox: m.Cluster.Proxmox,
 	}
 	for name, s := range m.Disks {
 		switch {

@@ -145,6 +145,7 @@ func (u *update) stage(ctx context.Context) (*staged, error) {
 	next := &staged{marker: u.g.marker.clone(), drives: map[string]diskFile{}}
 	m := &next.marker
 	m.Links, m.DNS, m.Linked, m.Fragment, m.Settings = u.wantLinks, u.want.DNS, u.want.Linked, u.want.LibvirtXML, u.want.Settings
+	m.Cluster = cluster{u.want.Nodes, u.want.Spread, u.want.Proxmox}
 	m.FreshNVRAM = m.FreshNVRAM || u.firmware && u.want.Firmware != machine.BIOS
 	if m.Adopted {
 		m.User = u.want.CloudInit.User

@@ -25,6 +25,8 @@ type Module struct {
 	Hosted bool
 	// Encrypted says that the module has OpenTofu's encryption block.
 	Encrypted bool
+	// Configures says that the module, or one that it calls, may have a provider block.
+	Configures bool
 }
 
 // Variable is an input variable.
@@ -40,11 +42,15 @@ func Load(dir string, tofu bool) (Module, error) {
 	m := Module{Files: files}
 	for _, name := range files {
 		for _, block := range blocks(parse(filepath.Join(dir, name)),
-			hcl.BlockHeaderSchema{Type: "terraform"}, hcl.BlockHeaderSchema{Type: "variable", LabelNames: []string{"name"}}) {
-			if block.Type == "variable" {
+			hcl.BlockHeaderSchema{Type: "terraform"}, hcl.BlockHeaderSchema{Type: "variable", LabelNames: []string{"name"}},
+			hcl.BlockHeaderSchema{Type: "provider", LabelNames: []string{"name"}}, hcl.BlockHeaderSchema{Type: "module", LabelNames: []string{"name"}}) {
+			switch block.Type {
+			case "variable":
 				m.addVariable(block)
-			} else {
+			case "terraform":
 				m.addSettings(block)
+			default:
+				m.Configures = true
 			}
 		}
 	}

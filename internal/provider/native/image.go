@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/hashicorp/terraform-plugin-framework/path"
 	"github.com/hashicorp/terraform-plugin-framework/resource"
@@ -26,14 +27,18 @@ var (
 )
 
 type imageModel struct {
-	Source   types.String `tfsdk:"source"`
-	Checksum types.String `tfsdk:"checksum"`
-	Storage  types.String `tfsdk:"storage"`
-	ID       types.String `tfsdk:"id"`
-	URL      types.String `tfsdk:"url"`
-	Path     types.String `tfsdk:"path"`
-	Format   types.String `tfsdk:"format"`
-	Size     types.String `tfsdk:"size"`
+	Source     types.String `tfsdk:"source"`
+	Checksum   types.String `tfsdk:"checksum"`
+	Storage    types.String `tfsdk:"storage"`
+	Kind       types.String `tfsdk:"kind"`
+	Name       types.String `tfsdk:"name"`
+	Node       types.String `tfsdk:"node"`
+	TemplateID types.Int64  `tfsdk:"template_id"`
+	ID         types.String `tfsdk:"id"`
+	URL        types.String `tfsdk:"url"`
+	Path       types.String `tfsdk:"path"`
+	Format     types.String `tfsdk:"format"`
+	Size       types.String `tfsdk:"size"`
 }
 
 // Schema implements resource.Resource.
@@ -41,23 +46,31 @@ func (r *imageResource) Schema(_ context.Context, _ resource.SchemaRequest, resp
 	resp.Schema = schema.Schema{
 		Version: schemaVersion,
 		MarkdownDescription: "One build of an image, kept on the hypervisor, so that machines made months apart start from the same bytes. " +
+			"On Proxmox it is a template, which people can clone too. " +
 			"Replacing it with other content replaces the machines that use its `id`.",
 		Attributes: map[string]schema.Attribute{
 			"source": required("A catalogue name, a URL or a local path. A change replaces the image.", notEmpty()...),
 			"checksum": optional("`sha256:HEX`, `sha512:HEX` or the URL of a checksum file, for the bytes as published. "+
 				"Changing one checksum for another replaces the image.", notEmpty()...),
-			"storage": optional("The pool to upload it to, unless the hypervisor has these bytes already. Default: `default`.", notEmpty()...),
-			"id":      computed("`sha256:` and the digest of the unpacked image. Give it to a machine as `image`."),
-			"url":     urlAttribute(),
-			"path":    computed("Where it is on the host."),
-			"format":  computed("`qcow2` or `raw`."),
-			"size":    computed("The size of the disk in it, which is the least `disk` of a machine."),
+			"storage":     optional("The Proxmox storage, or the libvirt pool to upload it to unless the host has these bytes already.", notEmpty()...),
+			"kind":        optional("`vm`, the default, or `container` for a Proxmox container template. A change replaces the image.", oneOf(machine.VM, machine.Container)),
+			"name":        optional("The name of the Proxmox template.", notEmpty()...),
+			"node":        optional("The Proxmox node to put it on.", notEmpty()...),
+			"template_id": schema.Int64Attribute{Computed: true, MarkdownDescription: "The id of the Proxmox template."},
+			"id":          computed("`sha256:` and the digest of the unpacked image, or a container template's volume id. Give it to a machine as `image`."),
+			"url":         urlAttribute(),
+			"path":        computed("Where it is on the host."),
+			"format":      computed("Its format, such as `qcow2` or `raw`."),
+			"size":        computed("The size of the disk in it, which is the least `disk` of a machine."),
 		},
 	}
 }
 
 func (m imageModel) spec() machine.ImageSpec {
-	return machine.ImageSpec{Source: m.Source.ValueString(), Checksum: m.Checksum.ValueString(), Storage: m.Storage.ValueString()}
+	return machine.ImageSpec{
+		Source: m.Source.ValueString(), Checksum: m.Checksum.ValueString(), Storage: m.Storage.ValueString(),
+		Kind: machine.Kind(cmp.Or(m.Kind.ValueString(), string(machine.VM))), Name: m.Name.ValueString(), Node: m.Node.ValueString(),
+	}
 }
 
 func (m imageModel) label() types.String {
@@ -68,7 +81,14 @@ func (m imageModel) label() types.String {
 }
 
 func (r *imageResource) observed(m imageModel, img machine.Image) imageModel {
-	m.ID, m.URL, m.Path, m.Format, m.Size = text(img.ID), r.url(), text(img.Path), text(img.Format), text(img.VirtualSize.RoundUp().String())
+	m.ID, m.URL, m.Path, m.Format = text(img.ID), r.url(), text(img.Path), text(img.Format)
+	m.Size, m.TemplateID = types.StringNull(), types.Int64Null()
+	if img.VirtualSize != 0 {
+		m.Size = text(img.VirtualSize.RoundUp().String())
+	}
+	if img.TemplateID != 0 {
+		m.TemplateID = types.Int64Value(int64(img.TemplateID))
+	}
 	return m
 }
 
@@ -82,7 +102,8 @@ func (r *imageResource) ModifyPlan(ctx context.Context, req resource.ModifyPlanR
 	unknown := types.StringUnknown()
 	if state == nil {
 		plan.ID, plan.URL, plan.Path, plan.Format, plan.Size = unknown, r.url(), unknown, unknown, unknown
-		if r.checking(diags) && known(plan.Source) {
+		plan.TemplateID = types.Int64Unknown()
+		if r.checking(diags) && known(plan.Source) && !plan.Kind.IsUnknown() {
 			id, err := r.driver.PlanImage(ctx, plan.spec())
 			fail(diags, r.cannot("create", plan.label()), err)
 			plan.ID = or(text(id), unknown)
@@ -90,7 +111,13 @@ func (r *imageResource) ModifyPlan(ctx context.Context, req resource.ModifyPlanR
 		diags.Append(resp.Plan.Set(ctx, plan)...)
 		return
 	}
-	plan.ID, plan.URL, plan.Path, plan.Format, plan.Size = state.ID, state.URL, or(state.Path, unknown), state.Format, state.Size
+	plan.ID, plan.URL, plan.Path, plan.Format, plan.Size, plan.TemplateID = state.ID, state.URL, state.Path, state.Format, state.Size, state.TemplateID
+	if state.Path.IsNull() || !plan.Storage.Equal(state.Storage) || !plan.Node.Equal(state.Node) {
+		plan.Path, plan.TemplateID = unknown, types.Int64Unknown()
+	}
+	if plan.Kind.IsUnknown() || plan.spec().Kind != state.spec().Kind {
+		resp.RequiresReplace.Append(path.Root("kind"))
+	}
 	if plan.Source = respelt(state.Source, plan.Source, image.SameSource); state.Source.ValueString() == machine.UnknownImage {
 		plan.Source = state.Source
 	}
@@ -164,14 +191,17 @@ func (r *imageResource) Update(ctx context.Context, req resource.UpdateRequest, 
 	}
 	kept := readMemo(ctx, req.Private)
 	kept.Pin = cmp.Or(kept.Pin, owner.NewToken()[:12])
-	img, err := r.pin(ctx, machine.ImageSpec{Source: plan.ID.ValueString(), Storage: plan.Storage.ValueString()}, kept.Pin, plan.ID)
+	byID := plan.spec()
+	byID.Source, byID.Checksum = plan.ID.ValueString(), ""
+	img, err := r.pin(ctx, byID, kept.Pin, plan.ID)
 	// The source is needed if neither cache has the bytes, or to check a new checksum.
 	if err != nil || known(plan.Checksum) && state.Checksum.IsNull() {
 		img, err = r.pin(ctx, config.spec(), kept.Pin, plan.ID)
 	}
 	diags.Append(kept.save(ctx, resp.Private)...)
 	if !fail(diags, r.cannot("change", plan.label()), err) {
-		plan.Path = orIfUnknown(plan.Path, text(img.Path))
+		now := r.observed(plan, img)
+		plan.Path, plan.TemplateID = orIfUnknown(plan.Path, now.Path), orIfUnknown(plan.TemplateID, now.TemplateID)
 		diags.Append(resp.State.Set(ctx, plan)...)
 	}
 }
@@ -187,9 +217,13 @@ func (r *imageResource) Delete(ctx context.Context, req resource.DeleteRequest, 
 	}
 }
 
-// ImportState implements resource.ResourceWithImportState. It takes "sha256:DIGEST".
+// ImportState implements resource.ResourceWithImportState. It takes the id.
 func (r *imageResource) ImportState(ctx context.Context, req resource.ImportStateRequest, resp *resource.ImportStateResponse) {
 	if r.connected(&resp.Diagnostics) {
-		resp.Diagnostics.Append(resp.State.Set(ctx, imageModel{Source: text(machine.UnknownImage), ID: text(req.ID), URL: r.url()})...)
+		state := imageModel{Source: text(machine.UnknownImage), ID: text(req.ID), URL: r.url()}
+		if strings.Contains(req.ID, ":vztmpl/") {
+			state.Kind = text(string(machine.Container))
+		}
+		resp.Diagnostics.Append(resp.State.Set(ctx, state)...)
 	}
 }

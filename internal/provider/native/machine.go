@@ -45,7 +45,7 @@ func (r *machineResource) Create(ctx context.Context, req resource.CreateRequest
 		r.opts.Progress.Finish(spec.Name, "", false)
 		return
 	}
-	plan.ID = text(id)
+	plan.Identity = text(id)
 	if err == nil && spec.Running {
 		r.await(ctx, diags, plan)
 	}
@@ -75,14 +75,14 @@ func explainTimeout(ctx context.Context, which string, err error) error {
 }
 
 func (r *machineResource) await(ctx context.Context, diags *diag.Diagnostics, plan machineModel) {
-	notes, err := ready.Wait(ctx, r.driver, r.project, plan.ID.ValueString(), machine.Condition(plan.WaitFor.ValueString()), r.opts.Progress)
+	notes, err := ready.Wait(ctx, r.driver, r.project, plan.Identity.ValueString(), machine.Condition(plan.WaitFor.ValueString()), r.opts.Progress)
 	warn(diags, notes)
 	fail(diags, fmt.Sprintf("Machine %s exists, but is not ready", plan.Name), err)
 }
 
 // finish reads back a machine that plan was applied to, and returns its state.
 func (r *machineResource) finish(ctx context.Context, diags *diag.Diagnostics, plan machineModel) machineModel {
-	m, err := r.driver.Get(context.WithoutCancel(ctx), plan.ID.ValueString())
+	m, err := r.driver.Get(context.WithoutCancel(ctx), plan.Identity.ValueString())
 	if err != nil {
 		if !diags.HasError() {
 			fail(diags, r.cannot("read back", plan.Name), err)
@@ -118,7 +118,7 @@ func (r *machineResource) Read(ctx context.Context, req resource.ReadRequest, re
 		return
 	}
 	r.noteManaged(state.ID)
-	m, err := r.driver.Get(ctx, state.ID.ValueString())
+	m, err := r.driver.Get(ctx, state.Identity.ValueString())
 	gone, err := r.gone(err, state.URL)
 	if gone {
 		resp.State.RemoveResource(ctx)
@@ -143,12 +143,12 @@ func (r *machineResource) Update(ctx context.Context, req resource.UpdateRequest
 	ctx, cancel := context.WithTimeout(ctx, cmp.Or(plan.timeouts().Update, machine.DefaultUpdateTimeout))
 	defer cancel()
 
-	done, err := r.driver.Update(ctx, state.ID.ValueString(), updateSpec(config, plan, state))
+	done, err := r.driver.Update(ctx, state.Identity.ValueString(), updateSpec(config, plan, state))
 	warn(diags, done.Notes)
 	if fail(diags, r.cannot("change", state.Name), explainTimeout(ctx, "update", err)) {
 		r.opts.Progress.Finish(state.Name.ValueString(), "", false)
 		// Part of the change may have been made, and the state must say which.
-		if m, err := r.driver.Get(context.WithoutCancel(ctx), state.ID.ValueString()); err == nil {
+		if m, err := r.driver.Get(context.WithoutCancel(ctx), state.Identity.ValueString()); err == nil {
 			diags.Append(resp.State.Set(ctx, r.observed(state, m).withStored(m))...)
 		}
 		return
@@ -175,7 +175,7 @@ func (r *machineResource) Delete(ctx context.Context, req resource.DeleteRequest
 	}
 	ctx, cancel := context.WithTimeout(ctx, cmp.Or(state.timeouts().Delete, machine.DefaultDeleteTimeout))
 	defer cancel()
-	id := state.ID.ValueString()
+	id := state.Identity.ValueString()
 	_, err := r.driver.PowerState(ctx, id)
 	if _, err = r.gone(err, state.URL); err == nil {
 		err = r.driver.Delete(ctx, id)
@@ -186,7 +186,7 @@ func (r *machineResource) Delete(ctx context.Context, req resource.DeleteRequest
 	}
 }
 
-// ImportState implements resource.ResourceWithImportState. It takes a UUID or a name.
+// ImportState implements resource.ResourceWithImportState. It takes an id or a name.
 func (r *machineResource) ImportState(ctx context.Context, req resource.ImportStateRequest, resp *resource.ImportStateResponse) {
 	if !r.connected(&resp.Diagnostics) {
 		return
@@ -194,7 +194,7 @@ func (r *machineResource) ImportState(ctx context.Context, req resource.ImportSt
 	summary := r.cannot("import", text(req.ID))
 	id, err := r.driver.Find(ctx, req.ID)
 	if errors.Is(err, machine.ErrNotFound) {
-		err = fmt.Errorf("%s has no machine with that name or UUID: `virsh list --all` shows those it has", r.driver.URL())
+		err = fmt.Errorf("%s has no machine with that name or id: check its spelling, and the provider's url", r.driver.URL())
 	}
 	if fail(&resp.Diagnostics, summary, err) {
 		return

@@ -6,9 +6,9 @@ import (
 
 	"github.com/hashicorp/terraform-plugin-framework/types"
 
-	"github.com/guestform/guestform/internal/cloudinit"
 	"github.com/guestform/guestform/internal/image"
 	"github.com/guestform/guestform/internal/machine"
+	"github.com/guestform/guestform/internal/reconcile"
 )
 
 // withFixedDefaults fills in the arguments whose default does not depend on what
@@ -19,6 +19,7 @@ func (m machineModel) withFixedDefaults() machineModel {
 	m.OnCloudInitChange = or(m.OnCloudInitChange, text(string(machine.Keep)))
 	m.WaitFor = or(m.WaitFor, text(string(machine.WaitCloudInit)))
 	m.Protect = or(m.Protect, types.BoolValue(false))
+	m.HA, m.Privileged = or(m.HA, types.BoolValue(false)), or(m.Privileged, types.BoolValue(false))
 	m.UserDataWO = types.StringNull()
 	return m
 }
@@ -33,13 +34,23 @@ func newMachine(config machineModel, url types.String) machineModel {
 	p.Disks = or(p.Disks, disksValue(nil))
 	p.Linked = or(p.Linked, types.BoolValue(true))
 	p.Networks = planNetworks(or(p.Networks, nicsValue([]nicModel{{}})), machineModel{})
-	p.User = or(p.User, text(machine.DefaultUser))
+	p.User, p.VMID = or(p.User, p.defaultUser()), or(p.VMID, types.Int64Unknown())
 	p.SSHKeys = or(p.SSHKeys, p.defaultKeys())
 	p.Running = or(p.Running, types.BoolValue(true))
 	p.Autostart = or(p.Autostart, types.BoolUnknown())
-	p.ID, p.URL, p.Node, p.HostKey = unknown, url, unknown, unknown
+	p.ID, p.Identity, p.URL, p.Node, p.HostKey = unknown, unknown, url, unknown, unknown
 	p.forgetAddresses()
 	return p
+}
+
+func (m machineModel) defaultUser() types.String {
+	switch {
+	case m.Kind.IsUnknown():
+		return types.StringUnknown()
+	case m.Kind.ValueString() == string(machine.Container):
+		return text(machine.ContainerUser)
+	}
+	return text(machine.DefaultUser)
 }
 
 // defaultKeys is the plan for unset ssh_keys. They are looked for at apply, which
@@ -59,8 +70,12 @@ func (m *machineModel) forgetAddresses() {
 // changedMachine returns the plan that turns state into config. It equals state
 // if the two mean the same. An argument that config leaves out keeps its value.
 func changedMachine(config, state machineModel, kept memo) machineModel {
-	p := config.withFixedDefaults()
-	p.ID, p.URL, p.Node, p.HostKey = state.ID, state.URL, state.Node, state.HostKey
+	p := config.inheriting(state, kept).withFixedDefaults()
+	p.ID, p.Identity, p.URL, p.Node, p.HostKey = state.ID, state.Identity, state.URL, state.Node, state.HostKey
+	if nodes := p.spec().Nodes; len(nodes) > 0 && !slices.Contains(nodes, state.Node.ValueString()) {
+		// Someone has moved it where it may not be, which is a change by itself.
+		p.Node = types.StringUnknown()
+	}
 	p.Address, p.Addresses, p.SSHPort, p.SSHCommand = state.Address, state.Addresses, state.SSHPort, state.SSHCommand
 
 	if p.Image = respelt(state.Image, p.Image, image.SameSource); kept.Adopted {
@@ -71,24 +86,10 @@ func changedMachine(config, state machineModel, kept memo) machineModel {
 	p.Memory = respelt(state.Memory, or(p.Memory, state.Memory), sameSize)
 	p.Disk = respelt(state.Disk, or(p.Disk, state.Disk), sameSize)
 	p.Storage, p.Firmware, p.Linked = or(p.Storage, state.Storage), or(p.Firmware, state.Firmware), or(p.Linked, state.Linked)
-	p.Autostart = or(p.Autostart, state.Autostart)
-
-	dropped := func(arg string) bool { return slices.Contains(kept.Declared, arg) }
-	if kept.Adopted && !dropped("running") {
-		p.Running = or(p.Running, state.Running)
-	}
+	p.Autostart, p.VMID = or(p.Autostart, state.Autostart), or(p.VMID, state.VMID)
 	p.Running = or(p.Running, types.BoolValue(true))
-	if !dropped("description") {
-		p.Description = or(p.Description, state.Description)
-	}
 	p.Description = respelt(state.Description, p.Description, sameText)
-	if !dropped("disks") {
-		p.Disks = or(p.Disks, state.Disks)
-	}
 	p.Disks = planDisks(or(p.Disks, disksValue(nil)), state)
-	if p.Networks.IsNull() && !dropped("networks") {
-		p.Networks = state.Networks
-	}
 	p.Networks = planNetworks(or(p.Networks, nicsValue([]nicModel{{}})), state)
 
 	if known(p.DNS) && wholly(p.DNS) && known(state.DNS) && slices.Equal(p.dns(), state.dns()) {
@@ -101,6 +102,30 @@ func changedMachine(config, state machineModel, kept memo) machineModel {
 	return p
 }
 
+// inheriting fills in from state the arguments that the configuration has never
+// set. One that it has stopped setting stays null, and so gets its default.
+func (m machineModel) inheriting(state machineModel, kept memo) machineModel {
+	for arg, inherit := range map[string]func(){
+		"description": func() { m.Description = or(m.Description, state.Description) },
+		"disks":       func() { m.Disks = or(m.Disks, state.Disks) },
+		"dns":         func() { m.DNS = or(m.DNS, state.DNS) },
+		"ha":          func() { m.HA = or(m.HA, state.HA) },
+		"kind":        func() { m.Kind = or(m.Kind, state.Kind) },
+		"networks":    func() { m.Networks = or(m.Networks, state.Networks) },
+		"pool":        func() { m.Pool = or(m.Pool, state.Pool) },
+		"privileged":  func() { m.Privileged = or(m.Privileged, state.Privileged) },
+	} {
+		if !slices.Contains(kept.Declared, arg) {
+			inherit()
+		}
+	}
+	// A machine that guestform made is meant to run.
+	if kept.Adopted && !slices.Contains(kept.Declared, "running") {
+		m.Running = or(m.Running, state.Running)
+	}
+	return m
+}
+
 func (m *machineModel) planCloudInit(state machineModel, kept memo) {
 	m.User = or(m.User, state.User)
 	switch {
@@ -108,19 +133,24 @@ func (m *machineModel) planCloudInit(state machineModel, kept memo) {
 		m.SSHKeys = state.SSHKeys
 	case m.SSHKeys.IsNull():
 		m.SSHKeys = m.defaultKeys()
-	case wholly(m.SSHKeys) && known(state.SSHKeys) && (cloudinit.Inputs{SSHKeys: m.keys()}).Equal(cloudinit.Inputs{SSHKeys: state.keys()}):
+	case wholly(m.SSHKeys) && known(state.SSHKeys) && reconcile.MatchesKeys(state.keys(), m.keys()):
 		m.SSHKeys = state.SSHKeys
 	}
-	// Verbatim data is delivered byte for byte, so every byte counts.
-	if m.CloudInitDefaults.ValueBool() && state.CloudInitDefaults.ValueBool() {
-		m.UserData = respelt(state.UserData, m.UserData, cloudinit.SameDocument)
-		m.VendorData = respelt(state.VendorData, m.VendorData, cloudinit.SameDocument)
-		m.NetworkConfig = respelt(state.NetworkConfig, m.NetworkConfig, cloudinit.SameDocument)
+	// Verbatim data is delivered byte for byte, so every byte counts. An import
+	// from Proxmox leaves seals in the state, in place of the documents.
+	merged := m.CloudInitDefaults.ValueBool() && state.CloudInitDefaults.ValueBool()
+	same := func(old, next string) bool {
+		return (merged || reconcile.IsSealed(old)) && reconcile.Matches(old, next)
 	}
+	m.UserData = respelt(state.UserData, m.UserData, same)
+	m.VendorData = respelt(state.VendorData, m.VendorData, same)
+	m.NetworkConfig = respelt(state.NetworkConfig, m.NetworkConfig, same)
 }
 
+// sameText ignores what a hypervisor does not keep: line ends, and space at the end.
 func sameText(a, b string) bool {
-	return strings.ReplaceAll(a, "\r\n", "\n") == strings.ReplaceAll(b, "\r\n", "\n")
+	kept := func(s string) string { return strings.TrimRight(strings.ReplaceAll(s, "\r\n", "\n"), " \t\n") }
+	return kept(a) == kept(b)
 }
 
 func planDisks(wanted types.Map, state machineModel) types.Map {

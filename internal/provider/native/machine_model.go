@@ -13,6 +13,7 @@ import (
 
 	"github.com/guestform/guestform/internal/cloudinit"
 	"github.com/guestform/guestform/internal/machine"
+	"github.com/guestform/guestform/internal/reconcile"
 )
 
 // machineModel is a guestform_machine's configuration, plan or state.
@@ -45,9 +46,17 @@ type machineModel struct {
 	Tags              types.Set    `tfsdk:"tags"`
 	Description       types.String `tfsdk:"description"`
 	Libvirt           types.String `tfsdk:"libvirt"`
+	Proxmox           types.Map    `tfsdk:"proxmox"`
+	Nodes             types.List   `tfsdk:"nodes"`
+	Spread            types.String `tfsdk:"spread"`
+	HA                types.Bool   `tfsdk:"ha"`
+	Pool              types.String `tfsdk:"pool"`
+	VMID              types.Int64  `tfsdk:"vm_id"`
+	Privileged        types.Bool   `tfsdk:"privileged"`
 	Timeouts          types.Object `tfsdk:"timeouts"`
 
 	ID         types.String `tfsdk:"id"`
+	Identity   types.String `tfsdk:"identity"`
 	URL        types.String `tfsdk:"url"`
 	Node       types.String `tfsdk:"node"`
 	Address    types.String `tfsdk:"address"`
@@ -58,17 +67,17 @@ type machineModel struct {
 }
 
 // diskModel is an element of `disks`.
-type diskModel struct{ Size, Volume types.String }
+type diskModel struct{ Size, Volume, Path types.String }
 
 func diskType() types.ObjectType {
-	return types.ObjectType{AttrTypes: map[string]attr.Type{"size": types.StringType, "volume": types.StringType}}
+	return types.ObjectType{AttrTypes: map[string]attr.Type{"size": types.StringType, "volume": types.StringType, "path": types.StringType}}
 }
 
 func (m machineModel) disks() map[string]diskModel {
 	disks := map[string]diskModel{}
 	for name, element := range m.Disks.Elements() {
 		object, _ := element.(types.Object)
-		disks[name] = diskModel{field(object, "size"), field(object, "volume")}
+		disks[name] = diskModel{field(object, "size"), field(object, "volume"), field(object, "path")}
 	}
 	return disks
 }
@@ -76,7 +85,7 @@ func (m machineModel) disks() map[string]diskModel {
 func disksValue(disks map[string]diskModel) types.Map {
 	t, elements := diskType(), map[string]attr.Value{}
 	for name, d := range disks {
-		elements[name] = types.ObjectValueMust(t.AttrTypes, map[string]attr.Value{"size": d.Size, "volume": d.Volume})
+		elements[name] = types.ObjectValueMust(t.AttrTypes, map[string]attr.Value{"size": d.Size, "volume": d.Volume, "path": d.Path})
 	}
 	return types.MapValueMust(t, elements)
 }
@@ -187,7 +196,21 @@ func (m machineModel) dns() []netip.Addr {
 func (m machineModel) verbatim() bool { return m.CloudInitDefaults.Equal(types.BoolValue(false)) }
 
 func (m machineModel) keys() []string {
-	keys, _ := cloudinit.NormalizeKeys(stringsIn(m.SSHKeys.Elements()))
+	keys := stringsIn(m.SSHKeys.Elements())
+	if !slices.ContainsFunc(keys, reconcile.IsSealed) {
+		keys, _ = cloudinit.NormalizeKeys(keys)
+	}
+	return keys
+}
+
+// rawKeys returns the keys of `proxmox` that are known.
+func (m machineModel) rawKeys() map[string]string {
+	keys := map[string]string{}
+	for key, element := range m.Proxmox.Elements() {
+		if value, _ := element.(types.String); known(value) {
+			keys[key] = value.ValueString()
+		}
+	}
 	return keys
 }
 
@@ -200,6 +223,8 @@ func (m machineModel) spec() machine.Spec {
 		Storage: m.Storage.ValueString(), Firmware: machine.Firmware(m.Firmware.ValueString()), Linked: m.Linked.ValueBool(),
 		DNS: m.dns(), Running: m.Running.ValueBool(), LibvirtXML: m.Libvirt.ValueString(),
 		Description: new(strings.ReplaceAll(m.Description.ValueString(), "\r\n", "\n")),
+		Proxmox:     m.rawKeys(), Spread: m.Spread.ValueString(), HA: m.HA.ValueBool(), Pool: m.Pool.ValueString(),
+		VMID: int(m.VMID.ValueInt64()), Privileged: m.Privileged.ValueBool(),
 		CloudInit: cloudinit.Inputs{
 			User: m.User.ValueString(), SSHKeys: m.keys(), UserData: or(m.UserData, m.UserDataWO).ValueString(),
 			VendorData: m.VendorData.ValueString(), NetworkConfig: m.NetworkConfig.ValueString(), Verbatim: m.verbatim(),
@@ -210,12 +235,15 @@ func (m machineModel) spec() machine.Spec {
 			Timeouts: m.timeouts(), UserDataVersion: m.UserDataWOVersion.ValueInt64Pointer(),
 		},
 	}
+	if wholly(m.Nodes) {
+		spec.Nodes = stringsIn(m.Nodes.Elements())
+	}
 	if known(m.Autostart) {
 		spec.Autostart = m.Autostart.ValueBoolPointer()
 	}
 	for name, d := range m.disks() {
-		if known(d.Size) || known(d.Volume) {
-			spec.Disks[name] = machine.Disk{Size: sizeOf(d.Size), Volume: d.Volume.ValueString()}
+		if (known(d.Size) || known(d.Volume)) && !d.Path.IsUnknown() {
+			spec.Disks[name] = machine.Disk{Size: sizeOf(d.Size), Volume: d.Volume.ValueString(), Path: d.Path.ValueString()}
 		}
 	}
 	for _, n := range m.nics() {
@@ -230,7 +258,10 @@ func (m machineModel) spec() machine.Spec {
 // left alone while it never has, and undone when it stops.
 func (m machineModel) declared() []string {
 	var names []string
-	for name, value := range map[string]attr.Value{"description": m.Description, "disks": m.Disks, "networks": m.Networks, "running": m.Running} {
+	for name, value := range map[string]attr.Value{
+		"description": m.Description, "disks": m.Disks, "dns": m.DNS, "ha": m.HA, "kind": m.Kind,
+		"networks": m.Networks, "pool": m.Pool, "privileged": m.Privileged, "running": m.Running,
+	} {
 		if !value.IsNull() {
 			names = append(names, name)
 		}

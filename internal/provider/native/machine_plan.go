@@ -13,6 +13,7 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework/types"
 
 	"github.com/guestform/guestform/internal/machine"
+	"github.com/guestform/guestform/internal/reconcile"
 )
 
 // ModifyPlan implements resource.ResourceWithModifyPlan. It writes the whole plan
@@ -69,7 +70,7 @@ func (s *session) accept(diags *diag.Diagnostics, summary string, steps machine.
 // not be known until it is applied. It returns the arguments that force a replacement.
 func (r *machineResource) planChange(ctx context.Context, diags *diag.Diagnostics, config machineModel, plan *machineModel, state machineModel) path.Paths {
 	summary := r.cannot("change", state.Name)
-	if r.opts.Destroying || r.unreachable != nil && !r.online(diags) || !r.connected(diags) {
+	if r.opts.Unchecked || r.unreachable != nil && !r.online(diags) || !r.connected(diags) {
 		return nil
 	}
 	var steps machine.Plan
@@ -77,11 +78,9 @@ func (r *machineResource) planChange(ctx context.Context, diags *diag.Diagnostic
 	hints := r.hints()
 	hints.CloudInitUnknown = slices.ContainsFunc(plan.cloudInit(), func(a argument) bool { return !wholly(a.value) }) ||
 		!plan.UserDataWOVersion.IsNull() && !plan.UserDataWOVersion.Equal(state.UserDataWOVersion) && config.UserDataWO.IsUnknown()
-	if plan.Image.IsUnknown() {
-		steps.Replace = []string{"image"}
-	} else {
+	if steps.Replace = fixedForLife(*plan, state); len(steps.Replace) == 0 {
 		var err error
-		steps, err = r.driver.PlanUpdate(ctx, state.ID.ValueString(), updateSpec(config, guess, state), hints)
+		steps, err = r.driver.PlanUpdate(ctx, state.Identity.ValueString(), updateSpec(config, guess, state), hints)
 		if !r.accept(diags, summary, steps, err) {
 			return nil
 		}
@@ -101,6 +100,12 @@ func (r *machineResource) planChange(ctx context.Context, diags *diag.Diagnostic
 	}
 	warnOfDowntime(diags, *plan, state, steps, open)
 
+	if move := steps.Migrate; move != nil {
+		diags.AddWarning(fmt.Sprintf("Machine %s will migrate", state.Name), describeMove(*move))
+	}
+	if steps.Migrate != nil || !plan.Nodes.Equal(state.Nodes) || !plan.Spread.Equal(state.Spread) {
+		plan.Node = types.StringUnknown()
+	}
 	if steps.Readdress || slices.Contains(open, "networks") || state.Address.IsNull() && !plan.Running.Equal(types.BoolValue(false)) {
 		plan.forgetAddresses()
 	}
@@ -110,9 +115,42 @@ func (r *machineResource) planChange(ctx context.Context, diags *diag.Diagnostic
 	return nil
 }
 
+// fixedForLife names the arguments that replace a machine without a driver's say:
+// another kind, or a value that only a new machine can take and that is not known.
+func fixedForLife(plan, state machineModel) (args []string) {
+	for _, arg := range []argument{{"image", plan.Image}, {"privileged", plan.Privileged}, {"vm_id", plan.VMID}} {
+		if arg.value.IsUnknown() {
+			args = append(args, arg.name)
+		}
+	}
+	if !plan.Kind.Equal(state.Kind) {
+		args = append(args, "kind")
+	}
+	return args
+}
+
+func describeMove(move machine.Migration) string {
+	how := ""
+	if move.Live {
+		how = ", and keeps running"
+	} else if move.Restart {
+		how = ", and is off meanwhile"
+	}
+	return fmt.Sprintf("It moves from node %s to %s with its id and disks%s.", move.From, move.To, how)
+}
+
 // updateSpec is what to ask the driver for, given a plan and the state it changes.
 func updateSpec(config, plan, state machineModel) machine.Spec {
 	plan.UserDataWO = config.UserDataWO
+	// Where the plan kept a seal, the configuration has what it stands for.
+	for _, pair := range [][2]*types.String{{&plan.UserData, &config.UserData}, {&plan.VendorData, &config.VendorData}, {&plan.NetworkConfig, &config.NetworkConfig}} {
+		if reconcile.IsSealed(pair[0].ValueString()) {
+			*pair[0] = *pair[1]
+		}
+	}
+	if slices.ContainsFunc(plan.keys(), reconcile.IsSealed) {
+		plan.SSHKeys = or(config.SSHKeys, plan.SSHKeys)
+	}
 	spec := plan.spec()
 	spec.KeepUserData = known(plan.UserDataWOVersion) && plan.UserDataWOVersion.Equal(state.UserDataWOVersion)
 	return spec
@@ -169,6 +207,12 @@ func assumeUnchanged(plan, state machineModel) (guess machineModel, open []strin
 	if assume("linked", plan.Linked.IsUnknown()) {
 		guess.Linked = state.Linked
 	}
+	if assume("nodes", !wholly(plan.Nodes) || plan.Spread.IsUnknown()) {
+		guess.Nodes, guess.Spread = state.Nodes, state.Spread
+	}
+	if assume("proxmox", !wholly(plan.Proxmox)) {
+		guess.Proxmox = state.Proxmox
+	}
 	if assume("dns", !wholly(plan.DNS)) {
 		guess.DNS = state.DNS
 	}
@@ -183,11 +227,15 @@ func assumeUnchanged(plan, state machineModel) (guess machineModel, open []strin
 	old, disks := state.disks(), guess.disks()
 	for name, d := range disks {
 		if d.Size.IsUnknown() && known(old[name].Size) && !d.Volume.IsUnknown() {
-			disks[name] = old[name]
+			d.Size = old[name].Size
 		}
+		if assume("the path of disk "+name, d.Path.IsUnknown()) && known(old[name].Path) {
+			d.Path = old[name].Path
+		}
+		disks[name] = d
 	}
 	guess.Disks = disksValue(disks)
-	guess.Kind, guess.Running = orIfUnknown(plan.Kind, state.Kind), orIfUnknown(plan.Running, state.Running)
+	guess.Running, guess.HA, guess.Pool = orIfUnknown(plan.Running, state.Running), orIfUnknown(plan.HA, state.HA), orIfUnknown(plan.Pool, state.Pool)
 	guess.OnCloudInitChange = orIfUnknown(plan.OnCloudInitChange, state.OnCloudInitChange)
 	slices.Sort(open)
 	return guess, open

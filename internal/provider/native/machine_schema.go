@@ -44,11 +44,11 @@ func (r *machineResource) Schema(_ context.Context, _ resource.SchemaRequest, re
 	duration := checked{"a duration", func(s string) error { _, err := parseTimeout(s); return err }}
 	resp.Schema = schema.Schema{
 		Version:             schemaVersion,
-		MarkdownDescription: "A virtual machine, made from a cloud image and configured by cloud-init.",
+		MarkdownDescription: "A virtual machine, made from a cloud image and configured by cloud-init, or a Proxmox container.",
 		Attributes: map[string]schema.Attribute{
 			"name": required("The machine's name on the hypervisor, and its host name. A change restarts it.", notEmpty()...),
-			"kind": defaulted("`vm`, the default.", oneOf(machine.VM, machine.Container)),
-			"image": required("A catalogue name such as `debian:13`, a URL, a local path, or the `id` of a `guestform_image`. "+
+			"kind": defaulted("`vm`, the default, or on Proxmox `container`. A change replaces the machine.", oneOf(machine.VM, machine.Container)),
+			"image": required("A catalogue name such as `debian:13`, a URL, a local path, the `id` of a `guestform_image`, or on Proxmox `template:ID-or-name`. "+
 				"A different image replaces the machine; a newer build of the same one never does.", notEmpty()...),
 			"cpus":   schema.Int64Attribute{Optional: true, Computed: true, MarkdownDescription: "Virtual CPUs. Default: 1. A change restarts the machine."},
 			"memory": defaulted("A size, such as `2GiB`. Default: `1GiB`. A change restarts the machine.", sizeOfAtLeast(16*size.MiB)...),
@@ -60,31 +60,32 @@ func (r *machineResource) Schema(_ context.Context, _ resource.SchemaRequest, re
 				NestedObject: schema.NestedAttributeObject{Attributes: map[string]schema.Attribute{
 					"size":   optional("The size of a disk that is deleted with the machine, or when it leaves this map.", sizeOfAtLeast(size.MiB)...),
 					"volume": optional("The `id` of a `guestform_volume` to attach. Detaching it restarts the machine, so that its data is flushed.", notEmpty()...),
+					"path":   optional("Where a container mounts it.", notEmpty()...),
 				}},
 			},
-			"storage": defaulted("The storage pool. Default: `default`, which is created if it is missing. "+
-				"A change copies the disks there during a restart.", notEmpty()...),
+			"storage": defaulted("The libvirt pool or Proxmox storage. Default: on libvirt `default`, which is created if it is missing; "+
+				"on Proxmox one that suits. A change copies the disks there.", notEmpty()...),
 			"firmware": defaulted("`bios`, `efi` (Secure Boot off) or `efi-secure`. Default: `bios`, or `efi` on arm64. A change restarts the machine.",
 				oneOf(machine.BIOS, machine.EFI, machine.EFISecure)),
 			"linked": flag("Whether the boot disk is an overlay on the shared image, the default, or a full copy. A change to `false` copies it during a restart."),
 			"networks": schema.ListNestedAttribute{
 				Optional: true, Computed: true,
 				MarkdownDescription: "Network interfaces. One with neither `name` nor `bridge` joins libvirt's `default` network if that is running, " +
-					"and otherwise uses user-mode networking. Default: one such interface. A change restarts the machine.",
+					"and otherwise uses user-mode networking; on Proxmox it joins `vmbr0`. Default: one such interface. A change restarts the machine.",
 				NestedObject: schema.NestedAttributeObject{Attributes: map[string]schema.Attribute{
-					"name":    optional("A libvirt network, such as a `guestform_network`.", notEmpty()...),
+					"name":    optional("A libvirt network, such as a `guestform_network`, or a Proxmox vnet.", notEmpty()...),
 					"bridge":  optional("A bridge of the host.", notEmpty()...),
-					"vlan":    schema.Int64Attribute{Optional: true, MarkdownDescription: "A VLAN tag. It needs Open vSwitch or libvirt 11."},
+					"vlan":    schema.Int64Attribute{Optional: true, MarkdownDescription: "A VLAN tag. On libvirt it needs Open vSwitch or libvirt 11."},
 					"address": optional("A static address with its prefix length, such as `10.0.0.5/24`. Default: DHCP."),
 					"gateway": optional("The default route, for a static address. Default: that of a NAT network, if no other interface has one."),
 					"mac":     defaulted("The MAC address. Default: a random one, which the interface then keeps."),
 				}},
 			},
 			"dns": schema.ListAttribute{
-				Optional: true, ElementType: types.StringType,
+				Optional: true, Computed: true, ElementType: types.StringType,
 				MarkdownDescription: "The addresses of DNS servers. Default: those that the network gives. A change restarts the machine.",
 			},
-			"user": defaulted("The account to log in as, by key only, with sudo. Default: `"+machine.DefaultUser+"`.", checked{"a user name", cloudinit.CheckUser}),
+			"user": defaulted("The account to log in as, by key only, with sudo. Default: `"+machine.DefaultUser+"`; a container has only `root`.", checked{"a user name", cloudinit.CheckUser}),
 			"ssh_keys": schema.ListAttribute{
 				Optional: true, Computed: true, ElementType: types.StringType,
 				MarkdownDescription: "Public keys for `user`. Default: your own when the machine is made, else a key generated in `.guestform/`.",
@@ -109,6 +110,19 @@ func (r *machineResource) Schema(_ context.Context, _ resource.SchemaRequest, re
 			"tags":        schema.SetAttribute{Optional: true, ElementType: types.StringType, MarkdownDescription: "Labels, stored with the machine."},
 			"description": defaulted("Free text, shown by the hypervisor's own tools.", checked{"printable text", checkPrintable}),
 			"libvirt":     optional("XML elements to merge into the `<domain>`. Devices are added; other elements override. A change restarts the machine."),
+			"proxmox": schema.MapAttribute{
+				Optional: true, ElementType: types.StringType,
+				MarkdownDescription: "Raw keys of a Proxmox guest's configuration, for what has no argument. Most changes restart the machine.",
+			},
+			"nodes": schema.ListAttribute{
+				Optional: true, ElementType: types.StringType,
+				MarkdownDescription: "The nodes that it may be on. Default: any. A machine that is on another is migrated.",
+			},
+			"spread":     optional("A label. Machines of the project that share it are placed on different nodes.", notEmpty()...),
+			"ha":         flag("Whether Proxmox's high-availability manager looks after it. Default: `false`."),
+			"pool":       defaulted("A Proxmox resource pool.", notEmpty()...),
+			"vm_id":      schema.Int64Attribute{Optional: true, Computed: true, MarkdownDescription: "Its Proxmox id. Default: a free one. A change replaces the machine."},
+			"privileged": flag("`true` makes root in a container the node's root. Default: `false`. A change replaces the container."),
 			"timeouts": schema.SingleNestedAttribute{
 				Optional: true, MarkdownDescription: "Limits, written as `90s`, `20m` or `1h30m`.",
 				Attributes: map[string]schema.Attribute{
@@ -119,10 +133,11 @@ func (r *machineResource) Schema(_ context.Context, _ resource.SchemaRequest, re
 				},
 			},
 
-			"id":      computed("The machine's UUID."),
-			"url":     urlAttribute(),
-			"node":    computed("The name of the host that it is on."),
-			"address": computed("Its first address: `127.0.0.1` with user-mode networking, and null while none is known."),
+			"id":       computed("Its libvirt UUID or Proxmox id."),
+			"identity": computed("What tells it from a later guest that is given the same `id`."),
+			"url":      urlAttribute(),
+			"node":     computed("The name of the host that it is on."),
+			"address":  computed("Its first address: `127.0.0.1` with user-mode networking, and null while none is known."),
 			"addresses": schema.ListAttribute{
 				Computed: true, ElementType: types.StringType, MarkdownDescription: "All its addresses, in the order of `networks`.",
 			},

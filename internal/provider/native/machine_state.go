@@ -1,6 +1,7 @@
 package native
 
 import (
+	"maps"
 	"slices"
 
 	"github.com/hashicorp/terraform-plugin-framework/types"
@@ -14,7 +15,7 @@ import (
 // wherever that still holds.
 func (s *session) observed(old machineModel, m machine.Machine) machineModel {
 	now := old
-	now.ID, now.URL, now.Node = text(m.ID), s.url(), text(m.Node)
+	now.ID, now.Identity, now.URL, now.Node = text(m.PublicID), text(m.ID), s.url(), text(m.Node)
 	now.Name, now.Kind = text(m.Name), text(string(m.Kind))
 	now.CPUs, now.Memory = types.Int64Value(int64(m.CPUs)), sizeText(old.Memory, m.Memory)
 	if m.Disk != 0 {
@@ -25,12 +26,28 @@ func (s *session) observed(old machineModel, m machine.Machine) machineModel {
 	if !sameText(old.Description.ValueString(), *m.Description) {
 		now.Description = text(*m.Description)
 	}
+	now.HA, now.Pool, now.Privileged, now.VMID = types.BoolValue(m.HA), text(m.Pool), types.BoolValue(m.Privileged), types.Int64Null()
+	if m.VMID != 0 {
+		now.VMID = types.Int64Value(int64(m.VMID))
+	}
+	was := old.spec()
+	if !slices.Equal(was.DNS, m.DNS) {
+		now.DNS = listOf(m.DNS)
+	}
+	if !slices.Equal(was.Settings.Tags, m.Settings.Tags) {
+		now.Tags = types.SetValueMust(types.StringType, stringValues(m.Settings.Tags))
+	}
+	if !maps.Equal(was.Proxmox, m.Proxmox) {
+		now.Proxmox = mapOf(m.Proxmox)
+	}
 
 	oldDisks, disks := old.disks(), map[string]diskModel{}
 	for name, disk := range m.Disks {
-		if disks[name] = (diskModel{Volume: text(disk.Volume)}); disk.Volume == "" {
-			disks[name] = diskModel{Size: sizeText(oldDisks[name].Size, disk.Size)}
+		d := diskModel{Volume: text(disk.Volume), Path: text(disk.Path)}
+		if disk.Volume == "" {
+			d.Size = sizeText(oldDisks[name].Size, disk.Size)
 		}
+		disks[name] = d
 	}
 	now.Disks = disksValue(disks)
 
@@ -79,35 +96,35 @@ func (m machineModel) asPlanned(plan machineModel) machineModel {
 	return m
 }
 
-// withStored returns m with the hardware arguments that only the marker holds.
+// withStored returns m with the arguments that only the marker holds, and that a
+// change may have stored before it failed.
 func (m machineModel) withStored(stored machine.Machine) machineModel {
 	if m.Libvirt.ValueString() != stored.LibvirtXML {
 		m.Libvirt = text(stored.LibvirtXML)
 	}
-	if !slices.Equal(m.dns(), stored.DNS) {
-		m.DNS = listOf(stored.DNS)
+	if !slices.Equal(m.spec().Nodes, stored.Nodes) {
+		m.Nodes = listOf(stored.Nodes)
 	}
+	m.Spread = text(stored.Spread)
 	return m
 }
 
 // imported returns the arguments of m that a refresh does not read.
 func imported(m machine.Machine, inputs cloudinit.Inputs) machineModel {
 	state := machineModel{
-		ID: text(m.ID), Image: text(m.Image),
-		User: text(inputs.User), UserData: text(inputs.UserData), VendorData: text(inputs.VendorData), NetworkConfig: text(inputs.NetworkConfig),
+		Image: text(m.Image),
+		User:  text(inputs.User), UserData: text(inputs.UserData), VendorData: text(inputs.VendorData), NetworkConfig: text(inputs.NetworkConfig),
 		CloudInitDefaults: types.BoolValue(!inputs.Verbatim), UserDataWOVersion: types.Int64PointerValue(m.Settings.UserDataVersion),
 		OnCloudInitChange: text(string(m.Settings.OnCloudInitChange)), WaitFor: text(string(m.Settings.WaitFor)),
 		Protect: types.BoolValue(m.Settings.Protect), Timeouts: timeoutsValue(m.Settings.Timeouts),
 		SSHKeys: types.ListNull(types.StringType), DNS: types.ListNull(types.StringType), Tags: types.SetNull(types.StringType),
+		Nodes: types.ListNull(types.StringType), Proxmox: types.MapNull(types.StringType),
 	}
 	if m.Settings.UserDataVersion != nil {
 		state.UserData = types.StringNull()
 	}
 	if !m.Adopted {
 		state.SSHKeys = listOf(inputs.SSHKeys)
-	}
-	if len(m.Settings.Tags) > 0 {
-		state.Tags = types.SetValueMust(types.StringType, stringValues(m.Settings.Tags))
 	}
 	return state.withFixedDefaults().withStored(m)
 }

@@ -26,9 +26,11 @@ type Options struct {
 	// NameHeld hears of each planned name that is in use by something which the
 	// plan may or may not delete. Only the whole plan can tell.
 	NameHeld func(machine.NameTakenError)
-	// Destroying says that the engine is planning a destroy. It makes an ordinary
-	// plan first, and a fault in that must not stand in the way.
-	Destroying bool
+	// Configured hears how each provider block reaches its hypervisor.
+	Configured func(url string, cfg hypervisor.Config)
+	// Unchecked says that the engine's plan will not be applied, so a fault in it
+	// must not stand in the way. It makes such a plan before each destroy.
+	Unchecked bool
 }
 
 // Provider serves one provider block. The project is the working directory.
@@ -66,6 +68,13 @@ func (p *Provider) Metadata(_ context.Context, _ provider.MetadataRequest, resp 
 type providerModel struct {
 	URL         types.String `tfsdk:"url"`
 	Accelerator types.String `tfsdk:"accelerator"`
+	Endpoints   types.List   `tfsdk:"endpoints"`
+	Token       types.String `tfsdk:"token"`
+	User        types.String `tfsdk:"user"`
+	Password    types.String `tfsdk:"password"`
+	CAFile      types.String `tfsdk:"ca_file"`
+	Fingerprint types.String `tfsdk:"fingerprint"`
+	Insecure    types.Bool   `tfsdk:"insecure"`
 }
 
 // Schema implements provider.Provider.
@@ -75,9 +84,21 @@ func (p *Provider) Schema(_ context.Context, _ provider.SchemaRequest, resp *pro
 		Attributes: map[string]schema.Attribute{
 			"url": schema.StringAttribute{
 				Optional: true,
-				MarkdownDescription: "A libvirt URI: `qemu:///system`, `qemu:///session`, `qemu+ssh://HOST/system` or `qemu+tls://HOST/system`. " +
+				MarkdownDescription: "A Proxmox node, such as `https://pve1:8006`, or a libvirt URI, such as `qemu:///system` or `qemu+ssh://HOST/system`. " +
 					"Default: `GUESTFORM_URL`, else the local system daemon if it can be reached, else the user's session.",
 			},
+			"endpoints": schema.ListAttribute{
+				Optional: true, ElementType: types.StringType,
+				MarkdownDescription: "Other nodes of the Proxmox cluster, for when `url` cannot be reached. Default: `GUESTFORM_ENDPOINTS`, separated by commas.",
+			},
+			"token": schema.StringAttribute{
+				Optional: true, Sensitive: true, MarkdownDescription: "A Proxmox API token, as `USER@REALM!NAME=SECRET`. Default: `GUESTFORM_TOKEN`.",
+			},
+			"user":        schema.StringAttribute{Optional: true, MarkdownDescription: "A Proxmox user, in place of a token. Default: `GUESTFORM_USER`."},
+			"password":    schema.StringAttribute{Optional: true, Sensitive: true, MarkdownDescription: "That user's password. Default: `GUESTFORM_PASSWORD`."},
+			"ca_file":     schema.StringAttribute{Optional: true, MarkdownDescription: "The certificate that signed those of the Proxmox nodes. Default: `GUESTFORM_CA_FILE`, else the system's."},
+			"fingerprint": schema.StringAttribute{Optional: true, MarkdownDescription: "The SHA-256 fingerprint of the Proxmox node's certificate. Default: `GUESTFORM_FINGERPRINT`."},
+			"insecure":    schema.BoolAttribute{Optional: true, MarkdownDescription: "`true` accepts any Proxmox certificate. Default: `GUESTFORM_INSECURE`."},
 			"accelerator": schema.StringAttribute{
 				Optional: true, Validators: []validator.String{oneOf("auto", "kvm", "emulation")},
 				MarkdownDescription: "How new machines run: `kvm`, `emulation`, or `auto`, which is KVM where that works. " +
@@ -102,13 +123,20 @@ func (p *Provider) Configure(ctx context.Context, req provider.ConfigureRequest,
 	}
 	s := &session{opts: p.opts, project: project}
 	resp.ResourceData = s
-	if config.URL.IsUnknown() || config.Accelerator.IsUnknown() {
+	if !req.Config.Raw.IsFullyKnown() {
 		return
 	}
-	driver, err := hypervisor.Open(hypervisor.Config{
-		URL: config.URL.ValueString(), Accelerator: config.Accelerator.ValueString(), Project: project, Progress: p.opts.Progress,
-	})
+	cfg := hypervisor.Config{
+		URL: config.URL.ValueString(), Endpoints: stringsIn(config.Endpoints.Elements()), Accelerator: config.Accelerator.ValueString(),
+		Token: config.Token.ValueString(), User: config.User.ValueString(), Password: config.Password.ValueString(),
+		CAFile: config.CAFile.ValueString(), Fingerprint: config.Fingerprint.ValueString(), Insecure: config.Insecure.ValueBoolPointer(),
+		Project: project, Progress: p.opts.Progress,
+	}
+	driver, err := hypervisor.Open(cfg)
 	if err == nil {
+		if p.opts.Configured != nil {
+			p.opts.Configured(driver.URL(), cfg)
+		}
 		p.mu.Lock()
 		p.drivers = append(p.drivers, driver)
 		p.mu.Unlock()

@@ -78,14 +78,14 @@ func (s *session) online(diags *diag.Diagnostics) bool {
 
 // checking reports whether a planned change should be checked against the hypervisor.
 func (s *session) checking(diags *diag.Diagnostics) bool {
-	return !s.opts.Destroying && s.online(diags)
+	return !s.opts.Unchecked && s.online(diags)
 }
 
 // connected is online for work that cannot be skipped.
 func (s *session) connected(diags *diag.Diagnostics) bool {
 	if s.driver == nil {
 		fail(diags, unreachableSummary, cmp.Or(s.unreachable,
-			errors.New("the provider's url is not known until apply: apply what it depends on first, with -target")))
+			errors.New("the provider's arguments are not known until apply: apply what they depend on first, with -target")))
 	}
 	return s.driver != nil
 }

@@ -102,6 +102,14 @@ func listOf[T any](items []T) types.List {
 	return types.ListValueMust(types.StringType, stringValues(items))
 }
 
+func mapOf(items map[string]string) types.Map {
+	values := map[string]attr.Value{}
+	for key, item := range items {
+		values[key] = types.StringValue(item)
+	}
+	return types.MapValueMust(types.StringType, values)
+}
+
 // field returns an attribute of an object: null if the object is, and so unknown.
 func field(object types.Object, name string) types.String {
 	if object.IsUnknown() {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/hashicorp/terraform-plugin-framework/diag"
 	"github.com/hashicorp/terraform-plugin-framework/path"
@@ -27,6 +28,7 @@ type volumeModel struct {
 	Name    types.String `tfsdk:"name"`
 	Size    types.String `tfsdk:"size"`
 	Storage types.String `tfsdk:"storage"`
+	Node    types.String `tfsdk:"node"`
 	Protect types.Bool   `tfsdk:"protect"`
 	ID      types.String `tfsdk:"id"`
 	URL     types.String `tfsdk:"url"`
@@ -42,23 +44,29 @@ func (r *volumeResource) Schema(_ context.Context, _ resource.SchemaRequest, res
 		Attributes: map[string]schema.Attribute{
 			"name":    required("The volume's name in its pool. A change replaces it with an empty one.", notEmpty()...),
 			"size":    required("A size, such as `50GiB`. It grows while in use, and never shrinks.", sizeOfAtLeast(size.MiB)...),
-			"storage": defaulted("The storage pool. Default: `default`. A change replaces the volume with an empty one.", notEmpty()...),
+			"storage": defaulted("The libvirt pool or Proxmox storage. Default: on libvirt `default`; on Proxmox a shared one if there is one. A change replaces the volume with an empty one.", notEmpty()...),
+			"node":    defaulted("The Proxmox node whose own storage holds it. A change replaces the volume with an empty one.", notEmpty()...),
 			"protect": flag("`true` refuses to destroy or replace the volume. Default: `false`."),
-			"id":      computed("`POOL/NAME`."),
+			"id":      computed("`STORAGE/NAME`, or `NODE/STORAGE/NAME` on a Proxmox node's own storage."),
 			"url":     urlAttribute(),
-			"format":  computed("The format of its file: `qcow2`, unless it was imported."),
+			"format":  computed("Its format, such as `qcow2` or `raw`."),
 			"path":    computed("Where it is on the host."),
 		},
 	}
 }
 
 func (m volumeModel) volume() machine.Volume {
-	return machine.Volume{ID: m.ID.ValueString(), Name: m.Name.ValueString(), Storage: m.Storage.ValueString(), Size: sizeOf(m.Size)}
+	return machine.Volume{ID: m.ID.ValueString(), Name: m.Name.ValueString(), Storage: m.Storage.ValueString(), Node: m.Node.ValueString(), Size: sizeOf(m.Size)}
 }
 
+// onOneNode reports whether the volume's id names a node.
+func (m volumeModel) onOneNode() bool { return strings.Count(m.ID.ValueString(), "/") == 2 }
+
 func (r *volumeResource) observed(old volumeModel, v machine.Volume) volumeModel {
+	// Shared storage is on no one node, so there the argument only said where to ask.
+	node := or(text(v.Node), orIfUnknown(old.Node, types.StringNull()))
 	return volumeModel{
-		Name: text(v.Name), Size: sizeText(old.Size, v.Size), Storage: text(v.Storage), Protect: or(old.Protect, types.BoolValue(false)),
+		Node: node, Name: text(v.Name), Size: sizeText(old.Size, v.Size), Storage: text(v.Storage), Protect: or(old.Protect, types.BoolValue(false)),
 		ID: text(v.ID), URL: r.url(), Format: text(v.Format), Path: text(v.Path),
 	}
 }
@@ -78,6 +86,7 @@ func (r *volumeResource) ModifyPlan(ctx context.Context, req resource.ModifyPlan
 		// An unknown id is what makes a machine attach the new volume.
 		unknown := types.StringUnknown()
 		plan.Storage, plan.ID, plan.URL, plan.Format, plan.Path = or(plan.Storage, unknown), unknown, r.url(), unknown, unknown
+		plan.Node = or(plan.Node, unknown)
 		diags.Append(resp.Plan.Set(ctx, plan)...)
 		if want := plan.volume(); r.checking(diags) {
 			if !req.Config.Raw.IsFullyKnown() {
@@ -91,13 +100,14 @@ func (r *volumeResource) ModifyPlan(ctx context.Context, req resource.ModifyPlan
 	}
 	r.noteManaged(state.ID)
 	plan.Size, plan.Storage = respelt(state.Size, plan.Size, sameSize), or(plan.Storage, state.Storage)
+	plan.Node = or(plan.Node, state.Node)
 	plan.ID, plan.URL, plan.Format, plan.Path = state.ID, state.URL, state.Format, state.Path
 	diags.Append(resp.Plan.Set(ctx, plan)...)
-	if r.opts.Destroying {
+	if r.opts.Unchecked {
 		return
 	}
-	if !plan.Name.Equal(state.Name) || !plan.Storage.Equal(state.Storage) {
-		resp.RequiresReplace = path.Paths{path.Root("name"), path.Root("storage")}
+	if !plan.Name.Equal(state.Name) || !plan.Storage.Equal(state.Storage) || state.onOneNode() && !plan.Node.Equal(state.Node) {
+		resp.RequiresReplace = path.Paths{path.Root("name"), path.Root("storage"), path.Root("node")}
 		r.planLoss(diags, *state, "replace", "replaced")
 	} else if known(plan.Size) {
 		fail(diags, r.cannot("change", state.Name), machine.CheckGrowth("size", "the volume", sizeOf(state.Size), sizeOf(plan.Size)))
@@ -192,7 +202,7 @@ func (r *volumeResource) Delete(ctx context.Context, req resource.DeleteRequest,
 	fail(diags, r.cannot("destroy", state.Name), err)
 }
 
-// ImportState implements resource.ResourceWithImportState. It takes "POOL/NAME".
+// ImportState implements resource.ResourceWithImportState. It takes the id.
 func (r *volumeResource) ImportState(ctx context.Context, req resource.ImportStateRequest, resp *resource.ImportStateResponse) {
 	if r.connected(&resp.Diagnostics) {
 		resp.Diagnostics.Append(resp.State.Set(ctx, volumeModel{ID: text(req.ID), URL: r.url()})...)

@@ -1,0 +1,55 @@
+package cli
+
+import (
+	"context"
+	"strings"
+
+	"github.com/guestform/guestform/internal/engine"
+	"github.com/guestform/guestform/internal/hypervisor"
+	"github.com/guestform/guestform/internal/owner"
+	"github.com/guestform/guestform/internal/project"
+)
+
+// The state says where a machine is, and holds no token. Where that is in a
+// provider block, only the engine can work out its value.
+
+func (s *session) configured(url string, cfg hypervisor.Config) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.logins[url] = cfg
+}
+
+// login returns how to reach the hypervisor at url: as its provider block does,
+// if the engine has shown that, and otherwise with the environment's settings.
+func (s *session) login(url string, p owner.Project) hypervisor.Config {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	cfg := s.logins[url]
+	cfg.URL, cfg.Project, cfg.Progress = url, p, s.display.Send
+	return cfg
+}
+
+// learnLogins has the engine configure the providers of the members on Proxmox,
+// by planning one machine of each cluster.
+func (s *session) learnLogins(ctx context.Context, members []member) {
+	args, asked := []string{"plan", "-refresh=false", "-lock=false"}, map[string]bool{}
+	for _, m := range members {
+		if hypervisor.IsProxmox(m.URL) && !asked[m.URL] {
+			asked[m.URL] = true
+			args = append(args, "-target="+m.resource)
+		}
+	}
+	if len(asked) == 0 {
+		return
+	}
+	if module, err := project.Load(".", s.Engine.Product == engine.OpenTofu); err != nil || !module.Configures {
+		return
+	}
+	// A plan that fails may have got far enough, and the environment may do.
+	if _, err := s.capture(ctx, args); err != nil && len(s.logins) == 0 && ctx.Err() == nil {
+		_, cause, _ := strings.Cut(err.Error(), "Error: ")
+		cause, _, _ = strings.Cut(cause, "\n")
+		s.notify("", "the provider blocks could not be read ("+cause+"), so only the GUESTFORM_ variables are used. "+
+			"Give variables with TF_VAR_ or in a .auto.tfvars file.")
+	}
+}
