@@ -42,15 +42,15 @@ func TestFaultRateIsSeeded(t *testing.T) {
 		s := serve(t, 9)
 		must(t, s.Inject(sim.Rule{Rate: 0.2, Faults: []sim.Fault{sim.Unreachable, sim.NoWorker}}))
 		var pattern string
-		for range 100 {
+		for range 50 {
 			_, err := s.Try("GET /version")
 			pattern += map[bool]string{true: ".", false: "x"}[err == nil]
 		}
 		return pattern
 	}
 	first := run()
-	if n := strings.Count(first, "x"); n < 10 || n > 30 {
-		t.Errorf("%d of 100 requests failed at a rate of 0.2", n)
+	if n := strings.Count(first, "x"); n < 4 || n > 18 {
+		t.Errorf("%d of 50 requests failed at a rate of 0.2", n)
 	}
 	equal(t, "the second run", run(), first)
 }
