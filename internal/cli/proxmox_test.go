@@ -16,7 +16,8 @@ func TestProxmoxSetupPrintsSettingsForAShell(t *testing.T) {
 		admin := u.typing(s.Password() + "\n")
 		admin.run(1, "proxmox", "setup", "-url", s.URL).says(s.Fingerprint, "GUESTFORM_FINGERPRINT")
 
-		r := admin.run(0, "proxmox", "setup", "-url", s.URL+"/", "-fingerprint", s.Fingerprint).omits(s.Password())
+		r := admin.run(0, "proxmox", "setup", "-url", s.URL+"/", "-fingerprint", s.Fingerprint)
+		r.omits(s.Password())
 		read := u.exec(0, "sh", "-ec", r.stdout+`printenv GUESTFORM_URL GUESTFORM_TOKEN GUESTFORM_FINGERPRINT`)
 		values := strings.Fields(read.stdout)
 		if len(values) != 3 || values[0] != s.URL || values[2] != s.Fingerprint {

@@ -21,6 +21,9 @@ func known(v attr.Value) bool { return !v.IsNull() && !v.IsUnknown() }
 
 // wholly reports whether nothing inside v is unknown.
 func wholly(v attr.Value) bool {
+	if v.IsNull() {
+		return true
+	}
 	raw, err := v.ToTerraformValue(context.Background())
 	return err == nil && raw.IsFullyKnown()
 }
