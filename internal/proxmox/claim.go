@@ -91,10 +91,11 @@ func (d *Driver) occupy(ctx context.Context, at place, send func() error, mine f
 	err = d.api.Repeat(ctx, func() error {
 		err := send()
 		doubt = doubt || err == nil || api.IsUncertain(err)
+		made := err == nil
 		switch {
 		case isCollision(err) && !doubt:
 			return errTaken
-		case err == nil:
+		case made:
 			d.notePlace(at)
 		case !isCollision(err):
 			return err
@@ -108,6 +109,9 @@ func (d *Driver) occupy(ctx context.Context, at place, send func() error, mine f
 		switch {
 		case errors.Is(err, machine.ErrNotFound):
 			return &api.Error{Kind: api.Uncertain, Message: fmt.Sprintf("the task that was making guest %d failed: see the cluster's task log", at.vmid)}
+		case made && (errors.Is(err, errInvisible) || err == nil && !mine(g)):
+			// Going on to the next id would make guest after guest.
+			return fmt.Errorf("guest %d was made, and cannot be read back as it was sent: check that %s has VM.Audit on it", at.vmid, d.api.Identity())
 		case errors.Is(err, errInvisible), err == nil && !mine(g):
 			doubt = false
 			return errTaken

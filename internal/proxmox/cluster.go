@@ -108,7 +108,10 @@ func (d *Driver) named(ctx context.Context, name string, since time.Time) ([]*gu
 			continue
 		}
 		live, err := d.list(ctx, collection(at.node, at.kind), nil, since)
-		if err != nil {
+		if api.Is(err, api.Unreached) {
+			// One silent node is no reason to stop work on the others.
+			online = slices.DeleteFunc(online, func(node string) bool { return node == at.node })
+		} else if err != nil {
 			return nil, err
 		}
 		if withID(live, at.vmid)["name"] != name {
@@ -159,4 +162,23 @@ func (d *Driver) survey(ctx context.Context, wanted func(place) bool) ([]*guest,
 	}
 	err = reads.Wait()
 	return slices.DeleteFunc(guests, func(g *guest) bool { return g == nil }), err
+}
+
+// checkWholeView fails if a guest with this VMID or a higher one may be out
+// of the login's sight.
+func (d *Driver) checkWholeView(ctx context.Context, from int) error {
+	entries, err := d.resources(ctx, lately())
+	if err != nil {
+		return err
+	}
+	online, err := d.onlineNodes(ctx, lately())
+	if err != nil {
+		return err
+	}
+	for _, entry := range entries {
+		if at := placeOf(entry); at.vmid >= from && !slices.Contains(online, at.node) {
+			return fmt.Errorf("node %s is offline: bring it back", at.node)
+		}
+	}
+	return d.require(ctx, need{job: JobGuests, path: "/vms", privileges: []string{"VM.Audit"}})
 }

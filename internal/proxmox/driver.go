@@ -53,10 +53,11 @@ type Driver struct {
 	saidEmulation, consoleRefused atomic.Bool
 
 	mu sync.Mutex
-	// places holds where each guest was last found, and tried the ids that this
-	// driver has offered to a new guest.
+	// places holds where each guest was last found.
 	places map[int]place
-	tried  map[int]bool
+	// loaded holds the VMIDs of the guests that were asked for by their handle,
+	// and tried those that were offered to a new guest.
+	loaded, tried map[int]bool
 }
 
 var (
@@ -66,7 +67,7 @@ var (
 
 // New returns a driver that has not connected yet.
 func New(cfg Config) *Driver {
-	return &Driver{cfg: cfg, api: cfg.Client, places: map[int]place{}, tried: map[int]bool{}}
+	return &Driver{cfg: cfg, api: cfg.Client, places: map[int]place{}, loaded: map[int]bool{}, tried: map[int]bool{}}
 }
 
 // URL implements machine.Driver.

@@ -173,28 +173,10 @@ func (d *Driver) GetImage(ctx context.Context, id string) (machine.Image, error)
 	} else if len(all) > 0 {
 		return slices.MaxFunc(all, func(a, b template) int { return len(a.image.Pins) - len(b.image.Pins) }).describe(), nil
 	}
-	if err := d.checkWholeView(ctx); err != nil {
+	if err := d.checkWholeView(ctx, templateIDs); err != nil {
 		return machine.Image{}, fmt.Errorf("cannot tell whether image %s is still there: %w", id, err)
 	}
 	return machine.Image{}, fmt.Errorf("image %s: %w", id, machine.ErrNotFound)
-}
-
-// checkWholeView fails if some template may be out of the login's sight.
-func (d *Driver) checkWholeView(ctx context.Context) error {
-	entries, err := d.resources(ctx, lately())
-	if err != nil {
-		return err
-	}
-	online, err := d.onlineNodes(ctx, lately())
-	if err != nil {
-		return err
-	}
-	for _, entry := range entries {
-		if at := placeOf(entry); at.vmid >= templateIDs && !slices.Contains(online, at.node) {
-			return fmt.Errorf("node %s is offline: bring it back", at.node)
-		}
-	}
-	return d.require(ctx, need{job: JobGuests, path: "/vms", privileges: []string{"VM.Audit"}})
 }
 
 func (d *Driver) copiesOf(ctx context.Context, id string) ([]template, error) {

@@ -136,10 +136,12 @@ func (t target) netKeys(e *edit, g *guest) {
 	}
 	for _, l := range t.links {
 		now := g.readLink(l.Key)
-		if now.samePlug(l) && (g.isVM() || now.sameForGuest(l)) {
+		options, model := api.ParseProperties(g.config[l.Key], "model"), "virtio"
+		// A container's NIC without an address does not ask DHCP unless told to.
+		unaddressed := g.config[l.Key] == "" || g.marker.Incomplete && !l.Address.IsValid() && options["ip"] != "dhcp"
+		if now.samePlug(l) && (g.isVM() || now.sameForGuest(l) && !unaddressed) {
 			continue
 		}
-		options, model := api.ParseProperties(g.config[l.Key], "model"), "virtio"
 		for key, value := range options {
 			if macValue.MatchString(value) {
 				model = cmp.Or(options["model"], key)
@@ -159,7 +161,7 @@ func (t target) netKeys(e *edit, g *guest) {
 			options[""] = model + "=" + mac
 		} else {
 			options["hwaddr"], options["name"] = mac, cmp.Or(options["name"], "eth"+strings.TrimPrefix(l.Key, "net"))
-			setAddress(options, now, l, g.config[l.Key] == "" || g.marker.Incomplete)
+			setAddress(options, now, l, unaddressed)
 		}
 		e.put(l.Key, options.Properties(""))
 	}
@@ -290,8 +292,11 @@ func assignSlots(g *guest, want machine.Spec, added []string) (slots map[string]
 	})
 	taken := map[string]bool{}
 	free := func(key string) bool { return g.config[key] == "" && want.Proxmox[key] == "" && !taken[key] }
-	if seedKey = g.marker.Seed.Key; g.isVM() && !g.hasSeed() {
-		for n := count - 1; n >= 0 && (seedKey == "" || !free(seedKey)); n-- {
+	if seedKey = g.marker.Seed.Key; g.isVM() && !g.marker.Adopted && !g.hasSeed() {
+		for n := count - 1; seedKey == "" || !free(seedKey); n-- {
+			if n < 0 {
+				return nil, "", machine.Argf("disks", "all %d slots of its %s bus are taken, and its cloud-init seed needs one: remove a disk", count, bus)
+			}
 			seedKey = fmt.Sprint(bus, n)
 		}
 	}

@@ -122,7 +122,16 @@ func (d *Driver) load(ctx context.Context, id string) (*guest, error) {
 		return nil, fmt.Errorf("the id %d now belongs to another guest, %q, and the one that had it is %w", h.vmid, g.name(), machine.ErrNotFound)
 	}
 	g.handle = id
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.loaded[h.vmid] = true
 	return g, nil
+}
+
+func (d *Driver) wasLoaded(vmid int) bool {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.loaded[vmid]
 }
 
 // reread refreshes g's place and configuration.
@@ -177,8 +186,7 @@ func (d *Driver) observe(ctx context.Context, id string, exact bool) (g *guest, 
 		return nil, false, err
 	}
 	since := lately()
-	_, seen := d.lastPlace(h.vmid)
-	if first = !seen && !exact; !first {
+	if first = !exact && !d.wasLoaded(h.vmid); !first {
 		since = time.Now()
 	}
 	if g, err = d.load(ctx, id); err != nil {

@@ -122,7 +122,7 @@ func (d *Driver) requireForCreate(ctx context.Context, spec machine.Spec) error 
 	if spec.VMID != 0 {
 		own.path += "/" + strconv.Itoa(spec.VMID)
 	}
-	needs := []need{own}
+	needs := append(rawNeeds(spec.Kind, sortedNames(spec.Proxmox)), own)
 	if spec.HA {
 		needs = append(needs, haNeed())
 	}
@@ -140,7 +140,7 @@ func (d *Driver) checkVMID(ctx context.Context, vmid int) error {
 		return err
 	}
 	// An imported machine has no marker, and was read by the refresh.
-	_, read := d.lastPlace(vmid)
+	read := d.wasLoaded(vmid)
 	at := placeOf(withID(entries, vmid))
 	config, err := d.readConfig(ctx, at)
 	if err != nil {

@@ -256,7 +256,7 @@ func (u *update) needs() []need {
 		reason{"VM.Config.Options", true}, reason{"VM.Config.CPU", u.cpus}, reason{"VM.Config.Memory", u.memory}, reason{"VM.Config.Disk", disks},
 		reason{"VM.Config.Network", u.change.links}, reason{"VM.PowerMgmt", u.powerOff || u.Boots},
 	)}
-	needs := []need{own}
+	needs := append(rawNeeds(g.kind, u.raw), own)
 	if u.store.name != "" {
 		needs = append(needs, storageNeed(u.store.name))
 	}

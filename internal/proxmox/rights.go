@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/guestform/guestform/internal/machine"
 	"github.com/guestform/guestform/internal/proxmox/api"
 )
 
@@ -79,6 +80,14 @@ func uploadNeed(name string) need {
 }
 
 func haNeed() need { return need{job: JobHA, path: "/", privileges: []string{"Sys.Console"}} }
+
+// rawNeeds returns the privileges beyond a guest's own that these keys take.
+func rawNeeds(kind machine.Kind, keys []string) []need {
+	if kind == machine.VM && slices.Contains(keys, "startup") {
+		return []need{{job: "set the start-up order", path: "/", privileges: []string{"Sys.Modify"}}}
+	}
+	return nil
+}
 
 func poolNeed(pool string, privileges ...string) need {
 	return need{job: JobPools, path: "/pool/" + pool, privileges: privileges}

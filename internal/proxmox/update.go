@@ -173,15 +173,20 @@ func (m *marker) addTrash(volumes ...string) {
 // emptyTrash deletes the detached volumes that the marker lists, and no others.
 func (u *update) emptyTrash(ctx context.Context) error {
 	g := u.g
-	err := u.write(ctx, g, func(e *edit) {
-		for _, key := range keysLike(g.config, unusedKey) {
-			if slices.Contains(g.marker.Trash, g.drive(key).volume) {
-				e.drop(key)
+	for _, volume := range g.marker.Trash {
+		err := u.write(ctx, g, func(e *edit) {
+			for _, key := range keysLike(g.config, unusedKey) {
+				if g.drive(key).volume == volume {
+					e.drop(key)
+				}
 			}
+		})
+		if api.Says(err, "still in use") {
+			u.Notef(fmt.Sprintf("Volume %s was left in place", volume),
+				"A snapshot of machine %q needs it. Remove it from the machine's unused disks once that snapshot is gone.", u.want.Name)
+		} else if err != nil {
+			return fmt.Errorf("cannot delete %s, which it no longer uses: %w", volume, err)
 		}
-	})
-	if err != nil {
-		return fmt.Errorf("cannot delete the disks that it no longer has: %w", err)
 	}
 	if len(g.marker.Trash) == 0 {
 		return nil

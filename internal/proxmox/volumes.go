@@ -268,6 +268,11 @@ func (d *Driver) DeleteVolume(ctx context.Context, id string) error {
 	} else if err != nil {
 		return err
 	}
+	if v.store.shared {
+		if err := d.checkWholeView(ctx, minVMID); err != nil {
+			return fmt.Errorf("cannot tell whether a guest uses it: %w", err)
+		}
+	}
 	users, err := d.usersOf(ctx, v.entry["volid"], v.store.node)
 	if err != nil {
 		return err

@@ -178,7 +178,7 @@ func (w *waiter) giveUp(what string) error {
 	if w.obstacle != nil {
 		cause = fmt.Sprintf("The last attempt at SSH ended: %v. %s", w.obstacle, cause)
 	}
-	return w.failf("gave up waiting for %s after %s without a sign of it. %s", what, w.patience.blind, cause)
+	return w.failf("gave up waiting for %s after %s without a sign of it. %s\nIf it is only slow, raise timeouts: a silent guest gets a third of the time.", what, w.patience.blind, cause)
 }
 
 // reach waits for a condition short of the end of cloud-init.

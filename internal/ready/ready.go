@@ -54,6 +54,9 @@ func Wait(ctx context.Context, driver machine.Driver, project owner.Project, id 
 			route: 3 * time.Second, ask: time.Second, quiet: 5 * time.Second, blind: 10 * time.Minute,
 		},
 	}
+	if deadline, ok := ctx.Deadline(); ok {
+		w.patience.blind = max(w.patience.blind, time.Until(deadline).Round(time.Minute)/3)
+	}
 	err := w.run(ctx, id, cond)
 	return w.notes, err
 }

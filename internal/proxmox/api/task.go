@@ -91,7 +91,8 @@ func (c *Client) taskError(ctx context.Context, task Task, exit string) error {
 	// Without the log, the exit status still says that the task failed.
 	lines, _ := c.Log(ctx, task)
 	lines = slices.DeleteFunc(lines, func(line string) bool {
-		return line == "" || line == "TASK ERROR: "+e.Exit || strings.HasPrefix(line, "transferred ")
+		// A change's log starts by repeating the request.
+		return line == "" || line == "TASK ERROR: "+e.Exit || strings.HasPrefix(line, "transferred ") || strings.HasPrefix(line, "update VM ")
 	})
 	// A migration ends with its clean-up, and names the cause well before that.
 	if causes := slices.DeleteFunc(slices.Clone(lines), func(line string) bool { return !strings.Contains(line, "ERROR") }); len(causes) > 0 {

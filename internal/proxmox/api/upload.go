@@ -6,6 +6,8 @@ import (
 	"io"
 	"mime/multipart"
 	"net/http"
+	"slices"
+	"strings"
 )
 
 // File is something to put on a storage.
@@ -24,15 +26,39 @@ type File struct {
 
 // Upload stores f, replacing any file of its name, and waits until it is in place.
 func (c *Client) Upload(ctx context.Context, f File) error {
+	doubts := 0
 	return c.Repeat(ctx, func() error {
 		task, err := taskIn(c.send(ctx, request{
 			method: http.MethodPost, path: Path("nodes", f.Node, "storage", f.Storage, "upload"), upload: &upload{f},
 		}))
+		if IsUncertain(err) {
+			doubts++
+			c.awaitStraggler(ctx, f, doubts == 1)
+		}
 		if err != nil {
 			return err
 		}
 		return c.Wait(ctx, task)
 	})
+}
+
+// stragglerPatience is how long an upload of unknown outcome is given to land, in
+// retry delays.
+const stragglerPatience = 400
+
+// awaitStraggler gives an upload of unknown outcome time to land. Landing later, it
+// would bring back a file that its caller has since deleted. Only the first such
+// upload can be told by the file's appearance.
+func (c *Client) awaitStraggler(ctx context.Context, f File, first bool) {
+	ctx, cancel := context.WithTimeout(ctx, stragglerPatience*c.delay)
+	defer cancel()
+	for pause := c.Backoff(); pause.Wait(ctx) == nil; {
+		// A list that cannot be read does not show the file.
+		files, _ := Get[[]Object](ctx, c, Path("nodes", f.Node, "storage", f.Storage, "content"), Params{"content": f.Content})
+		if first && slices.ContainsFunc(files, func(file Object) bool { return strings.HasSuffix(file["volid"], "/"+f.Name) }) {
+			return
+		}
+	}
 }
 
 type upload struct{ File }

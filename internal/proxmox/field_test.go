@@ -1,0 +1,433 @@
+package proxmox_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/guestform/guestform/internal/machine"
+	"github.com/guestform/guestform/internal/proxmox"
+	"github.com/guestform/guestform/internal/proxmox/api"
+	"github.com/guestform/guestform/internal/proxmox/sim"
+	"github.com/guestform/guestform/internal/size"
+)
+
+func withShared() sim.Options {
+	return sim.Options{Storages: []sim.Storage{{Name: "local"}, {Name: "nas", Type: sim.NFS}, {Name: "tank", Type: sim.ZFS}}}
+}
+
+func TestFiftyCreatesUnderFaults(t *testing.T) {
+	if testing.Short() {
+		t.Skip("makes 100 machines")
+	}
+	simulated(t, sim.Options{}, func(b *bed) {
+		b.must(b.sim.Inject(sim.Rule{Rate: 0.1}))
+		ids, specs := make([]string, 50), make([]machine.Spec, 50)
+		atOnce(50, func(i int) {
+			spec := b.vm(fmt.Sprint("m", i))
+			if i%5 == 0 {
+				spec = b.container(spec.Name)
+			}
+			spec.Running, spec.Disks = true, map[string]machine.Disk{"data": {Size: 8 * size.MiB, Path: map[bool]string{true: "/data"}[i%5 == 0]}}
+			id, err := b.Create(b.ctx(), spec)
+			if ids[i], specs[i] = id, spec; err != nil {
+				b.Errorf("%s: %v", spec.Name, err)
+			}
+		})
+		if machines, templates := b.tally(); machines != 50 || templates != 3 || len(b.sim.Injected()) < 6 {
+			b.Fatalf("%d machines and %d templates after the faults %v", machines, templates, b.sim.Injected())
+		}
+		atOnce(10, func(i int) {
+			specs[i].Name, specs[i].Disk = specs[i].Name+"b", size.GiB
+			specs[i].Nodes = []string{b.sim.NodeNames()[i%3]}
+			specs[i].Disks = map[string]machine.Disk{"other": specs[i].Disks["data"]}
+			if _, err := b.Update(b.ctx(), ids[i], specs[i]); err != nil {
+				b.Errorf("%s: %v", specs[i].Name, err)
+			}
+		})
+		b.tally()
+		b.sim.ClearFaults()
+		for i := range 12 {
+			b.settled(ids[i], specs[i])
+		}
+
+		b.sim.RefreshStats()
+		b.sim.ForgetRequests()
+		d := b.fresh()
+		atOnce(50, func(i int) {
+			if m, err := d.Get(b.ctx(), ids[i]); err != nil || !m.Running {
+				b.Errorf("%s: running is %t: %v", specs[i].Name, m.Running, err)
+			}
+		})
+		// None was waited for, so each is asked once for its addresses.
+		same(b, "questions to guests", b.sim.Count(`interfaces$`), 50)
+		if n := b.sim.Count(``) - 50; n > 60 {
+			b.Errorf("a refresh took %d other requests", n)
+		}
+
+		b.must(b.sim.Inject(sim.Rule{Rate: 0.1}))
+		atOnce(50, func(i int) {
+			if err := b.Delete(b.ctx(), ids[i]); err != nil {
+				b.Errorf("%s: %v", specs[i].Name, err)
+			}
+		})
+		machines, _ := b.tally()
+		same(b, "machines", machines, 0)
+	})
+}
+
+func TestAbsentGuestsAreToldApart(t *testing.T) {
+	simulated(t, sim.Options{}, func(b *bed) {
+		spec := b.vm("a")
+		spec.Nodes = []string{"pve2"}
+		id := b.create(spec)
+		stillThere := func(err error, words ...string) {
+			if b.refused(err, words...); errors.Is(err, machine.ErrNotFound) {
+				b.Errorf("taken for deleted: %v", err)
+			}
+		}
+
+		blind := b.as(b.sim.NewToken("blind", map[string][]string{"/storage": {"Datastore.Audit"}}))
+		_, err := blind.Get(b.ctx(), id)
+		stillThere(err, "cannot see it", "VM.Audit on /vms/100")
+		stillThere(blind.Delete(b.ctx(), id), "cannot see it")
+
+		b.must(b.sim.SetNodeState("pve2", sim.Dead))
+		_, err = b.fresh().Get(b.ctx(), id)
+		stillThere(err, "pve2, which is offline")
+		b.must(b.sim.SetNodeState("pve2", sim.Online))
+
+		b.set(id, api.Params{"description": "someone rewrote the notes"})
+		same(b, "a machine without its marker", b.get(id).Name, "a")
+
+		b.must(b.sim.Recycle(vmid(id)))
+		b.sim.ForgetRequests()
+		_, readErr := b.Get(b.ctx(), id)
+		_, updateErr := b.Update(b.ctx(), id, spec)
+		_, stopErr := b.Stop(b.ctx(), id, 0)
+		for _, err := range []error{readErr, updateErr, stopErr, b.Start(b.ctx(), id)} {
+			if !errors.Is(err, machine.ErrNotFound) {
+				b.Errorf("a recycled id gives %v", err)
+			}
+		}
+		b.must(b.Delete(b.ctx(), id))
+		same(b, "writes to the stranger", b.sim.Count(`^(POST|PUT|DELETE)`), 0)
+	})
+}
+
+func TestHA(t *testing.T) {
+	simulated(t, withShared(), func(b *bed) {
+		spec := b.vm("ha")
+		spec.HA, spec.Running = true, true
+		id := b.create(spec)
+		same(b, "storage", b.get(id).Storage, "nas")
+
+		spec.Nodes, spec.Settings.Tags = []string{b.otherNode(id)}, []string{"moved"}
+		if plan := b.update(id, spec); !plan.Migrate.Live {
+			b.Errorf("the move is %+v", plan.Migrate)
+		}
+		spec.CPUs = 2
+		b.update(id, spec)
+		g := b.guest(id)
+		same(b, "the guest", fmt.Sprint(g.Node, " ", g.HA, " ", g.Running, g.Boots), spec.Nodes[0]+" started true 2")
+
+		spec.HA = false
+		b.update(id, spec)
+		spec.HA = true
+		b.update(id, spec)
+		b.must(b.Delete(b.ctx(), id))
+		machines, _ := b.tally()
+		same(b, "machines", machines, 0)
+	})
+}
+
+func TestPlacement(t *testing.T) {
+	nodes := []sim.Node{{Name: "big", Memory: 16 << 30}, {Name: "mid", Memory: 13 << 30}, {Name: "small", Memory: 4 << 30, Bridges: []string{"lan"}}}
+	simulated(t, sim.Options{Nodes: nodes}, func(b *bed) {
+		var placed []string
+		for i := range 3 {
+			spec := b.vm(fmt.Sprint("m", i))
+			spec.Memory = 2 * size.GiB
+			placed = append(placed, b.get(b.create(spec)).Node)
+		}
+		same(b, "by free memory", placed, []string{"big", "big", "mid"})
+
+		used := map[string]string{}
+		for i := range 3 {
+			spec := b.vm(fmt.Sprint("s", i))
+			spec.Spread, b.Driver = "db", b.fresh()
+			id := b.create(spec)
+			used[b.get(id).Node] = api.ParseProperties(b.config(id)["net0"], "")["bridge"]
+		}
+		same(b, "spread over runs, and default bridges", used, map[string]string{"big": "vmbr0", "mid": "vmbr0", "small": "lan"})
+	})
+}
+
+func TestLinkedDisksNeverTieAMachineToItsNode(t *testing.T) {
+	simulated(t, withShared(), func(b *bed) {
+		spec := b.vm("zfs")
+		spec.Storage = "tank"
+		id := b.create(spec)
+		spec.Nodes = []string{b.otherNode(id)}
+		b.update(id, spec)
+
+		spec = b.vm("nas")
+		spec.Storage, spec.Running = "nas", true
+		id = b.create(spec)
+		if disk := b.config(id)["scsi0"]; !strings.Contains(disk, "base-") {
+			b.Errorf("not linked on shared storage: %s", disk)
+		}
+		removed, err := b.PruneImages(b.ctx())
+		b.must(err)
+		same(b, "pruned templates", len(removed), 1)
+		spec.Linked = false
+		b.update(id, spec)
+		if disk := b.config(id)["scsi0"]; strings.Contains(disk, "base-") || !strings.Contains(disk, ".qcow2") {
+			b.Errorf("not flattened: %s", disk)
+		}
+		spec.Storage = "tank"
+		same(b, "restart", b.update(id, spec).Restart, nil)
+		b.tally()
+	})
+}
+
+// handMade makes a VM as Packer or a person would.
+func (b *bed) handMade(id int) string {
+	b.sim.Do("POST /nodes/pve1/qemu", fmt.Sprint("vmid=", id), "name=packer", "virtio0=local-lvm:10", "virtio1=local-lvm:1", "ide2=local-lvm:cloudinit",
+		"ide0=none,media=cdrom", "net0=e1000,bridge=vmbr0,firewall=1", "vga=qxl", "sockets=2", "cores=2", "tags=golden", "ciuser=admin",
+		"ipconfig0=ip=192.0.2.7/24", "description=by hand")
+	return fmt.Sprint("/nodes/pve1/qemu/", id)
+}
+
+func TestCloneOfAnExistingTemplate(t *testing.T) {
+	simulated(t, sim.Options{}, func(b *bed) {
+		b.sim.Do("POST " + b.handMade(9000) + "/template")
+		spec := b.vm("clone")
+		spec.Image, spec.Disk, spec.Nodes = "template:packer", 8*size.GiB, []string{"pve3"}
+		_, err := b.PlanCreate(b.ctx(), spec, machine.Hints{})
+		b.refused(err, "needs 10GiB")
+
+		spec.Disk, spec.Disks = 12*size.GiB, map[string]machine.Disk{"data": {Size: size.GiB}}
+		id := b.create(spec)
+		config := b.config(id)
+		same(b, "keys", []string{b.get(id).Node, config["vga"], config["ide2"], config["tags"], config["ciuser"]}, []string{"pve3", "qxl", "", "", ""})
+		if !strings.HasPrefix(config["net0"], "e1000=") || config["virtio1"] == "" || b.seed(id)["user-data"] == "" {
+			b.Errorf("the clone is %v", config)
+		}
+
+		b.sim.ForgetRequests()
+		spec.Image, spec.Disks = "template:9000", map[string]machine.Disk{"data": {Size: 2 * size.GiB}}
+		b.update(id, spec)
+		for _, r := range b.sim.Requests(`^(POST|PUT) .*/config$`) {
+			same(b, "what is sent beside the resize", len(r.Params), 2)
+		}
+
+		blind := b.as(b.sim.NewToken("blind", map[string][]string{"/pool": {"Pool.Audit"}}))
+		_, err = blind.PlanImage(b.ctx(), machine.ImageSpec{Source: b.image})
+		b.refused(err, "lacks Datastore.AllocateSpace on /storage", "privilege separation")
+	})
+}
+
+func TestImportChangesNothing(t *testing.T) {
+	simulated(t, sim.Options{}, func(b *bed) {
+		b.handMade(300)
+		b.sim.Do("POST /nodes/pve1/aplinfo", "storage=local", "template="+b.appliance())
+		b.sim.Do("POST /nodes/pve1/lxc", "vmid=301", "hostname=old", "ostemplate=local:vztmpl/"+b.appliance(), "rootfs=local-lvm:4",
+			"mp0=local-lvm:2,mp=/srv", "unprivileged=0", "net0=name=eth0,bridge=vmbr0,ip=192.0.2.8/24,ip6=auto", "nameserver=192.0.2.53")
+		for name, address := range map[string]string{"packer": "192.0.2.7", "301": "192.0.2.8"} {
+			id, err := b.Find(b.ctx(), name)
+			b.must(err)
+			m, before := b.get(id), b.config(id)
+			same(b, "the import", fmt.Sprint(m.Adopted, " ", m.SSH.Host), "true "+address)
+			spec := m.Spec
+			spec.Image, spec.CloudInit.User = "debian:13", m.SSH.User
+			if m.Kind == machine.Container {
+				spec.Disks = map[string]machine.Disk{"srv": m.Disks["mp0"]}
+			}
+			same(b, "the plan", b.update(id, spec), machine.Plan{})
+			after := b.config(id)
+			for _, config := range []api.Object{before, after} {
+				delete(config, "description")
+				delete(config, "digest")
+			}
+			same(b, "the configuration", after, before)
+			again, err := b.fresh().Find(b.ctx(), name)
+			b.must(err)
+			same(b, "the id once it is marked", again, id)
+		}
+
+		// A clone copies the marker, and is not the machine.
+		id := b.create(b.vm("original"))
+		b.byHand(http.MethodPost, b.path(id)+"/clone", api.Params{"newid": "400", "name": "copy"})
+		copied, err := b.Find(b.ctx(), "copy")
+		b.must(err)
+		same(b, "the copy is adopted", b.get(copied).Adopted, true)
+		plan, err := b.PlanCreate(b.ctx(), b.vm("copy"), machine.Hints{})
+		b.must(err)
+		same(b, "the name's holder", *plan.Holder, machine.NameTakenError{What: "machine", Name: "copy", URL: b.URL(), ID: "400"})
+	})
+}
+
+func (b *bed) appliance() string {
+	index, err := api.Get[[]api.Object](b.ctx(), b.admin, "/nodes/pve1/aplinfo", nil)
+	b.must(err)
+	return index[0]["template"]
+}
+
+func TestPools(t *testing.T) {
+	simulated(t, sim.Options{}, func(b *bed) {
+		b.sim.Do("POST /pools", "poolid=a")
+		b.sim.Do("POST /pools", "poolid=b")
+		spec := b.vm("pooled")
+		spec.Pool = "a"
+		id := b.create(spec)
+		for _, spec.Pool = range []string{"b", ""} {
+			b.update(id, spec)
+			same(b, "pool", b.guest(id).Pool, spec.Pool)
+		}
+		b.must(b.Delete(b.ctx(), id))
+		_, err := b.PruneImages(b.ctx())
+		b.must(err)
+
+		// Rights on one pool are enough.
+		grants := map[string][]string{}
+		for _, grant := range proxmox.Privileges(b.sim.Version()) {
+			if path := strings.NewReplacer("/vms", "/pool/a", "/pool", "/pool/a").Replace(grant.Path); !grant.Optional {
+				grants[path] = append(grants[path], grant.Privileges...)
+			}
+		}
+		b.login.Token = b.sim.NewToken("scoped", grants)
+		b.Driver, spec.Pool = b.fresh(), "a"
+		id = b.create(spec)
+		b.must(b.Delete(b.ctx(), id))
+		if _, err := b.Get(b.ctx(), id); !errors.Is(err, machine.ErrNotFound) {
+			b.Errorf("a destroyed guest gives %v", err)
+		}
+		spec.Pool, spec.HA = "", true
+		_, err = b.PlanCreate(b.ctx(), spec, machine.Hints{})
+		b.refused(err, "scoped@pve", "VM.Allocate, VM.Audit", "on /vms", "Sys.Console on /")
+	})
+}
+
+func TestRefusalsComeBeforeAnyChange(t *testing.T) {
+	simulated(t, sim.Options{}, func(b *bed) {
+		b.handMade(300)
+		b.sim.ForgetRequests()
+		container := func(s *machine.Spec) { *s = b.container(s.Name) }
+		for _, c := range []struct {
+			arg, says string
+			alter     func(*machine.Spec)
+		}{
+			{"name", "host names", func(s *machine.Spec) { s.Name = "a_b" }},
+			{"name", "already exists", func(s *machine.Spec) { s.Name = "packer" }},
+			{"vm_id", `belongs to "packer"`, func(s *machine.Spec) { s.VMID = 300 }},
+			{"nodes", "pve1, pve2, pve3", func(s *machine.Spec) { s.Nodes = []string{"pve9"} }},
+			{"storage", "local-lvm", func(s *machine.Spec) { s.Storage = "local" }},
+			{"networks", "vmbr0", func(s *machine.Spec) { s.NICs[0].Bridge = "vmbr9" }},
+			{"pool", "no pool", func(s *machine.Spec) { s.Pool = "none" }},
+			{"tags", "a=b", func(s *machine.Spec) { s.Settings.Tags = []string{"a=b"} }},
+			{"description", "too many", func(s *machine.Spec) { s.Description = new(strings.Repeat("x", 8000)) }},
+			{"proxmox", "use cpus", func(s *machine.Spec) { s.Proxmox = map[string]string{"cores": "2"} }},
+			{"proxmox", "only root@pam", func(s *machine.Spec) { s.Proxmox = map[string]string{"args": "-x"} }},
+			{"privileged", "only a container", func(s *machine.Spec) { s.Privileged = true }},
+			{"disks", "only a container", func(s *machine.Spec) { s.Disks = map[string]machine.Disk{"d": {Size: size.GiB, Path: "/d"}} }},
+			{"disks", "no volume", func(s *machine.Spec) { s.Disks = map[string]machine.Disk{"d": {Volume: "pve1/local-lvm/x"}} }},
+			{"image", "no template", func(s *machine.Spec) { s.Image = "template:777" }},
+			{"image", "not a template", func(s *machine.Spec) { s.Image = "template:300" }},
+			{"user_data", "no cloud-init", func(s *machine.Spec) { container(s); s.CloudInit.UserData = "#!/bin/sh" }},
+			{"proxmox", "no token can", func(s *machine.Spec) { container(s); s.Proxmox = map[string]string{"features": "keyctl=1"} }},
+			{"image", "appliance index", func(s *machine.Spec) { container(s); s.Image = "plan9:4" }},
+		} {
+			spec := b.vm("m")
+			c.alter(&spec)
+			_, err := b.Create(b.ctx(), spec)
+			if arg := new(machine.ArgError); !errors.As(err, &arg) || arg.Arg != c.arg || !strings.Contains(err.Error(), c.says) {
+				b.Errorf("want %s refused with %q, got %v", c.arg, c.says, err)
+			}
+		}
+		_, err := b.PlanNetwork(b.ctx(), machine.Network{Name: "n"})
+		b.refused(err, "only on libvirt")
+		same(b, "writes", b.sim.Count(`^(POST|PUT|DELETE)`), 0)
+
+		b.sim.Do("PUT /storage/local", "content=iso,vztmpl")
+		_, err = b.fresh().PlanCreate(b.ctx(), b.vm("m"), machine.Hints{})
+		b.refused(err, `"import" content type`, "proxmox setup")
+	})
+}
+
+func TestFailuresLeaveNothingBehind(t *testing.T) {
+	simulated(t, sim.Options{}, func(b *bed) {
+		b.sim.AllowInvalid()
+		spec := b.vm("typo")
+		spec.CloudInit.UserData, spec.Proxmox = "#cloud-config\npassword: hunter2\n", map[string]string{"vgaa": "std"}
+		id, err := b.Create(b.ctx(), spec)
+		b.refused(err, "vgaa")
+		if _, secret, _ := strings.Cut(b.login.Token, "="); id != "" || strings.Contains(err.Error(), secret) || strings.Contains(err.Error(), "hunter2") {
+			b.Errorf("got %q and %v", id, err)
+		}
+		machines, _ := b.tally()
+		same(b, "machines", machines, 0)
+	})
+}
+
+func TestSlowCloneIsRecordedAndFinishedLater(t *testing.T) {
+	simulated(t, sim.Options{}, func(b *bed) {
+		spec := b.vm("slow")
+		spec.Nodes = []string{"pve1"}
+		_, err := b.PinImage(b.ctx(), machine.ImageSpec{Source: b.image, Node: "pve1"}, "pin")
+		b.must(err)
+		b.sim.SetTaskTime("qmclone", time.Second)
+		ctx, cancel := context.WithCancel(b.ctx())
+		go func() {
+			for b.sim.Count(`/clone$`) == 0 && ctx.Err() == nil {
+				time.Sleep(time.Millisecond)
+			}
+			cancel()
+		}()
+		id, err := b.Create(ctx, spec)
+		b.refused(err, "may have been made")
+		journal, err := b.project.Journal()
+		b.must(err)
+		if len(journal) != 1 || journal[0].ID != "100" || journal[0].Finished {
+			b.Fatalf("the journal is %+v", journal)
+		}
+		b.Driver = b.fresh()
+		b.update(id, spec)
+		if machines, _ := b.tally(); machines != 1 || b.seed(id)["meta-data"] == "" {
+			b.Errorf("%d machines, with the seed %v", machines, b.seed(id))
+		}
+	})
+}
+
+func TestGuestThatHoldsOn(t *testing.T) {
+	simulated(t, sim.Options{Nodes: []sim.Node{{Name: "pve1", NoKVM: true}}}, func(b *bed) {
+		b.sim.SetSystem("", sim.System{Hung: true})
+		spec := b.vm("hung")
+		spec.Running, spec.Disks = true, map[string]machine.Disk{"a": {Size: size.GiB}, "b": {Size: size.GiB}}
+		id := b.create(spec)
+		same(b, "kvm", b.config(id)["kvm"], "0")
+		kept := b.config(id)["scsi2"]
+
+		delete(spec.Disks, "a")
+		same(b, "unplug", b.plan(id, spec).Unplug, []string{"a"})
+		done, err := b.Update(b.ctx(), id, spec)
+		b.must(err)
+		if len(done.Restart) != 1 || len(done.Notes) != 1 || !strings.Contains(done.Notes[0].Summary, "by force") {
+			b.Errorf("the change was %+v", done)
+		}
+		b.settled(id, spec)
+		same(b, "the other disk", b.config(id)["scsi2"], kept)
+
+		// A disk that was detached by hand is put back, not made anew.
+		_, err = b.Stop(b.ctx(), id, 0)
+		b.must(err)
+		b.set(id, api.Params{"delete": "scsi2"})
+		b.update(id, spec)
+		same(b, "the detached disk", b.config(id)["scsi2"], kept)
+		b.tally()
+	})
+}
