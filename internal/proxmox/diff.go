@@ -169,7 +169,7 @@ func (ch *change) diffPower(g *guest, have, want machine.Spec, node string) {
 	plugs := len(ch.disks.Add)+len(ch.disks.Remove) > 0
 	remounts := slices.ContainsFunc(sortedNames(have.Disks), func(name string) bool { return have.Disks[name].Path != want.Disks[name].Path })
 	reasons := holding(
-		reason{"name", ch.rename && !(vm && g.marker.Adopted)}, reason{"cpus", ch.cpus && vm}, reason{"memory", ch.memory && vm},
+		reason{"name", ch.rename && (!vm || !g.marker.Adopted)}, reason{"cpus", ch.cpus && vm}, reason{"memory", ch.memory && vm},
 		reason{"firmware", ch.firmware}, reason{"proxmox", slices.ContainsFunc(ch.raw, func(key string) bool { return !takesEffectAtOnce(key) })},
 		// A running VM's disks can be copied, except for the firmware's and the TPM's.
 		reason{"storage", ch.move && (!vm || g.hasStateDisks())}, reason{"linked", ch.flatten && (!vm || g.hasStateDisks())},

@@ -7,6 +7,7 @@
 package proxmox
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"sync"
@@ -30,6 +31,9 @@ type Config struct {
 	Emulate, NeedKVM bool
 	// Offline forbids having a node download anything.
 	Offline bool
+	// Heartbeat is how often the builder of a template shows that it is alive;
+	// 10 s by default. Everyone who shares a cluster must agree on it.
+	Heartbeat time.Duration
 }
 
 // Driver is one cluster, or one node on its own.
@@ -67,6 +71,7 @@ var (
 
 // New returns a driver that has not connected yet.
 func New(cfg Config) *Driver {
+	cfg.Heartbeat = cmp.Or(cfg.Heartbeat, 10*time.Second)
 	return &Driver{cfg: cfg, api: cfg.Client, places: map[int]place{}, loaded: map[int]bool{}, tried: map[int]bool{}}
 }
 

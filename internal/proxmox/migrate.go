@@ -60,7 +60,7 @@ func (d *Driver) checkArrival(ctx context.Context, g *guest, want machine.Spec, 
 		switch own := v.owner() == g.vmid; {
 		case err != nil:
 			return err
-		case !own && !(here.shared && there):
+		case !own && (!here.shared || !there):
 			return machine.Argf("nodes", "it cannot move to node %s, because %s holds %s, which stays on node %s: "+
 				"detach that, or keep %[4]s in nodes", node, key, v.volume, g.node)
 		case !there && (want.Storage == "" || want.Storage == v.storage()):

@@ -1,10 +1,12 @@
 package proxmox_test
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/guestform/guestform/internal/image"
 	"github.com/guestform/guestform/internal/machine"
@@ -69,5 +71,28 @@ func TestNodeDownloadsAnImageWithAChecksum(t *testing.T) {
 		spec.Image, spec.Nodes = img.ID, []string{"pve3"}
 		same(b, "node", b.get(b.create(spec)).Node, "pve3")
 		b.tally()
+	})
+}
+
+func TestAbandonedTemplateIsTakenOver(t *testing.T) {
+	simulated(t, sim.Options{}, func(b *bed) {
+		want := machine.ImageSpec{Source: b.image}
+		img, err := b.PinImage(b.ctx(), want, "first")
+		b.must(err)
+		b.must(b.UnpinImage(b.ctx(), img.ID, "first"))
+		// This is what a builder leaves when it is killed during its upload.
+		b.sim.Do("POST /nodes/pve1/qemu", fmt.Sprint("vmid=", img.TemplateID), fmt.Sprintf(
+			`description=<!-- guestform {"version":1,"template":%d,"digest":%q,"scope":"pve1/local-lvm","builder":"dead"} -->`, img.TemplateID, b.digest))
+
+		client, err := api.New(b.login)
+		b.must(err)
+		defer client.Close()
+		d := proxmox.New(proxmox.Config{
+			Client: client, Project: b.project, Images: image.NewStore(image.Options{Dir: b.TempDir(), Offline: true}), Heartbeat: 50 * time.Millisecond,
+		})
+		again, err := d.PinImage(b.ctx(), want, "second")
+		b.must(err)
+		_, templates := b.tally()
+		same(b, "the template", []int{again.TemplateID, templates, int(again.VirtualSize)}, []int{img.TemplateID, 1, int(imageSize)})
 	})
 }

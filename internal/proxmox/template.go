@@ -30,9 +30,7 @@ const (
 
 	imageMarkerVersion = 1
 	templateDisk       = "scsi0"
-	// heartbeat is how often a builder shows that it is alive. After
-	// missedHeartbeats, whoever waits for the template takes over.
-	heartbeat        = 10 * time.Second
+	// missedHeartbeats is when whoever waits for a template takes over from its builder.
 	missedHeartbeats = 4
 )
 
@@ -207,7 +205,7 @@ func (b builder) finish(ctx context.Context, g *guest) error {
 		case g.config["digest"] != digest:
 			digest, changed = g.config["digest"], time.Now()
 			b.cfg.Progress.Step(b.subject, "waiting for another guestform to make the template")
-		case time.Since(changed) > missedHeartbeats*heartbeat:
+		case time.Since(changed) > missedHeartbeats*b.cfg.Heartbeat:
 			return false, b.amend(ctx, g, func(_ *edit, m *imageMarker) {
 				if g.config["digest"] == digest {
 					m.Builder = b.token
@@ -288,7 +286,7 @@ func (b builder) beating(ctx context.Context, g *guest, work func() error) error
 		select {
 		case err := <-done:
 			return err
-		case <-time.After(heartbeat):
+		case <-time.After(b.cfg.Heartbeat):
 			// At worst, a missed beat has someone else repeat the work.
 			_ = b.amend(ctx, g, func(_ *edit, m *imageMarker) { m.Beat++ })
 		}

@@ -57,11 +57,16 @@ func validate(plan *machine.Plan, spec machine.Spec, root bool) error {
 			return err
 		}
 	}
-	if spec.Kind == machine.Container {
+	switch spec.Kind {
+	case machine.Container:
 		return validateContainer(spec)
-	} else if spec.Kind == "" {
-		return nil
+	case machine.VM:
+		return validateVM(spec)
 	}
+	return nil
+}
+
+func validateVM(spec machine.Spec) error {
 	if spec.Privileged {
 		return machine.Argf("privileged", `only a container can be privileged: remove privileged, or set kind = "container"`)
 	}

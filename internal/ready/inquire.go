@@ -45,7 +45,7 @@ type inquiry struct {
 // inquire reads cloud-init's result from the guest, unless the console is telling.
 func (w *waiter) inquire(ctx context.Context) {
 	q := &w.inquiry
-	if q.agent == nil || time.Since(q.heard) < w.patience.quiet || time.Since(q.asked) < w.patience.ask {
+	if q.agent == nil || w.report.CloudInitSeen && time.Since(q.heard) < w.patience.quiet || time.Since(q.asked) < w.patience.ask {
 		return
 	}
 	q.asked = time.Now()

@@ -117,7 +117,7 @@ func ParseEndpoint(text string) (string, error) {
 	case u.User != nil:
 		return "", fmt.Errorf("the address of %s holds a login: remove it, and set token or GUESTFORM_TOKEN", u.Host)
 	case u.Scheme != "https":
-		return "", fmt.Errorf(`Proxmox speaks only HTTPS: write its address as "https://%s"`, u.Host)
+		return "", fmt.Errorf(`a Proxmox node speaks only HTTPS: write its address as "https://%s"`, u.Host)
 	}
 	if path := strings.TrimRight(u.Path, "/"); path != "" && path != apiRoot {
 		return "", fmt.Errorf(`a Proxmox address has no path: write it as "https://%s"`, u.Host)
@@ -173,7 +173,7 @@ func decode[T any](data json.RawMessage, err error) (T, error) {
 		return v, err
 	}
 	if err := json.Unmarshal(data, &v); err != nil {
-		return v, fmt.Errorf("Proxmox gave a reply that guestform cannot read: %w", err)
+		return v, fmt.Errorf("the server gave a reply that guestform cannot read: %w", err)
 	}
 	return v, nil
 }

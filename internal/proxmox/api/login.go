@@ -42,7 +42,7 @@ func newLogin(cfg Config) (*login, error) {
 	case token != "":
 		return nil, errors.New(`the token must have the form "USER@REALM!NAME=SECRET"; in a shell, put it in single quotes`)
 	case cfg.User == "" || cfg.Password == "":
-		return nil, errors.New("Proxmox needs a login: set token or GUESTFORM_TOKEN, which `guestform proxmox setup` makes, or else a user and a password")
+		return nil, errors.New("no Proxmox login is given: set token or GUESTFORM_TOKEN, which `guestform proxmox setup` makes, or else a user and a password")
 	case !strings.Contains(cfg.User, "@"):
 		return nil, fmt.Errorf(`the user %q has no realm: write "%[1]s@pam" or "%[1]s@pve"`, cfg.User)
 	}
