@@ -7,6 +7,7 @@
 package proxmox
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"sync"
@@ -30,6 +31,9 @@ type Config struct {
 	Emulate, NeedKVM bool
 	// Offline forbids having a node download anything.
 	Offline bool
+	// Heartbeat is how often the builder of a template shows that it is alive;
+	// 10 s by default. Everyone who shares a cluster must agree on it.
+	Heartbeat time.Duration
 }
 
 // Driver is one cluster, or one node on its own.
@@ -53,10 +57,11 @@ type Driver struct {
 	saidEmulation, consoleRefused atomic.Bool
 
 	mu sync.Mutex
-	// places holds where each guest was last found, and tried the ids that this
-	// driver has offered to a new guest.
+	// places holds where each guest was last found.
 	places map[int]place
-	tried  map[int]bool
+	// loaded holds the VMIDs of the guests that were asked for by their handle,
+	// and tried those that were offered to a new guest.
+	loaded, tried map[int]bool
 }
 
 var (
@@ -66,7 +71,8 @@ var (
 
 // New returns a driver that has not connected yet.
 func New(cfg Config) *Driver {
-	return &Driver{cfg: cfg, api: cfg.Client, places: map[int]place{}, tried: map[int]bool{}}
+	cfg.Heartbeat = cmp.Or(cfg.Heartbeat, 10*time.Second)
+	return &Driver{cfg: cfg, api: cfg.Client, places: map[int]place{}, loaded: map[int]bool{}, tried: map[int]bool{}}
 }
 
 // URL implements machine.Driver.
