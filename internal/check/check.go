@@ -22,6 +22,11 @@ type values struct {
 	Storage string `json:"storage"`
 	Node    string `json:"node"`
 	Protect bool   `json:"protect"`
+	Running bool   `json:"running"`
+
+	Networks []struct {
+		Name string `json:"name"`
+	} `json:"networks"`
 }
 
 // change is a planned change to a machine, volume or network.
@@ -42,7 +47,7 @@ func (c change) claims() bool {
 // and that the provider found in use.
 func Plan(plan *tfjson.Plan, held []machine.NameTakenError) []error {
 	changes := changesOf(plan)
-	return slices.Concat(protected(changes), duplicates(changes), taken(changes, held))
+	return slices.Concat(protected(changes), duplicates(changes), taken(changes, held), cutOff(changes))
 }
 
 func changesOf(plan *tfjson.Plan) []change {
@@ -74,6 +79,25 @@ func protected(changes []change) []error {
 		if c.deletes() && c.before.Protect {
 			faults = append(faults, fmt.Errorf("%s: the plan would delete %s %q, which has protect = true. If you mean that, "+
 				"apply protect = false first. If it is only tainted, keep it with: guestform untaint '%s'", c.address, c.what, c.before.Name, c.address))
+		}
+	}
+	return faults
+}
+
+// cutOff refuses to make a network anew under a machine that keeps running. Its
+// NIC would stay plugged into the old one, and nothing would show it.
+func cutOff(changes []change) []error {
+	var faults []error
+	for _, n := range changes {
+		if n.what != "network" || !n.actions.Replace() || n.before.Name != n.after.Name {
+			continue
+		}
+		for _, m := range changes {
+			for _, nic := range m.after.Networks {
+				if nic.Name == n.before.Name && m.before.URL == n.before.URL && m.before.Running && m.after.Running && !m.deletes() {
+					faults = append(faults, fmt.Errorf("%s: replacing the network would cut off machine %q. Stop that first with: guestform stop %[2]s", n.address, m.before.Name))
+				}
+			}
 		}
 	}
 	return faults

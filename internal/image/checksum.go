@@ -97,3 +97,16 @@ func (h hasher) sums() checksums {
 	}
 	return all
 }
+
+// IsHash reports whether a Request.Checksum is a hash, and not a file of them.
+func IsHash(text string) bool {
+	_, err := parseChecksum(strings.TrimSpace(text))
+	return err == nil
+}
+
+// SameChecksum reports whether a and b are two spellings of one Request.Checksum.
+func SameChecksum(a, b string) bool {
+	x, errX := parseChecksum(strings.TrimSpace(a))
+	y, errY := parseChecksum(strings.TrimSpace(b))
+	return a == b || errX == nil && errY == nil && x == y
+}

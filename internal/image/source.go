@@ -145,3 +145,10 @@ func sameFile(a, b string) bool {
 	y, errY := os.Stat(b)
 	return errX == nil && errY == nil && os.SameFile(x, y)
 }
+
+// Settled reports whether req can stand for only the bytes that Peek gives. A
+// name or URL without a hash may lead to newer ones by the time of a Fetch.
+func (s *Store) Settled(req Request) bool {
+	src, err := parseSource(req.Source, s.catalogue)
+	return err == nil && (src.kind == kindFile || src.kind == kindDigest || IsHash(req.Checksum))
+}

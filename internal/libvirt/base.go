@@ -124,7 +124,7 @@ func (c *conn) locate(ctx context.Context, req image.Request, fetch bool, subjec
 			c.cfg.Progress.Send(progress.Event{Subject: subject, Text: p.Stage + " the image", Bytes: p.Done, Total: p.Total})
 		})
 		if img.Warning != "" {
-			c.cfg.Progress.Send(progress.Event{Kind: progress.Notice, Subject: subject, Text: img.Warning})
+			c.notify(subject, img.Warning)
 		}
 	} else {
 		img, _, err = c.cfg.Images.Peek(ctx, req)

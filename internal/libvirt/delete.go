@@ -30,23 +30,34 @@ func (d *Driver) Delete(ctx context.Context, id string) error {
 	}
 	var disks []volumeRef
 	for _, s := range append(slices.Collect(maps.Values(g.marker.Disks)), g.marker.Root) {
+		if s.Owned {
+			// Disks that cannot be seen would be left behind, and reported as deleted.
+			if _, err := c.lookupVolume(ctx, s.Volume); err != nil && !errors.Is(err, machine.ErrNotFound) {
+				return err
+			}
+		}
 		disks = append(disks, c.ownedChain(g, s)...)
 	}
 	if err := c.checkUnshared(ctx, g, disks); err != nil {
 		return err
 	}
 	// Only an attached volume has any use for what a suspended guest holds.
+	forced := false
 	if g.state == machine.Paused && !g.hasVolumes() {
 		_, err = c.stop(ctx, g, 0)
 	} else if g.state != machine.Saved || g.hasVolumes() {
-		_, err = c.stop(ctx, g, g.grace())
+		forced, err = c.stop(ctx, g, g.grace())
 	}
 	if err != nil {
 		return err
+	} else if forced {
+		c.notify(g.dom.Name, fmt.Sprintf("it did not shut down within %s, so its power was cut", g.grace()))
 	}
 
 	c.cfg.Progress.Step(g.dom.Name, "deleting")
-	extras := slices.Concat(g.marker.Trash, c.consoleVolumes(g.marker.Console))
+	// Trash that is attached has been put back to use.
+	trash := slices.DeleteFunc(g.marker.Trash, func(ref volumeRef) bool { return c.hasOpen(g, ref) })
+	extras := slices.Concat(trash, c.consoleVolumes(g.marker.Console))
 	if g.marker.Seed.Owned {
 		extras = append(extras, g.marker.Seed.Volume)
 	}

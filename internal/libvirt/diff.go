@@ -45,6 +45,8 @@ type change struct {
 
 	// powerOff says that the machine is stopped before the steps are made.
 	powerOff bool
+	// asleep says that it is paused or suspended, and stays so.
+	asleep bool
 }
 
 // diff works out a change. It does no I/O, and so gives plan and apply the same
@@ -61,7 +63,7 @@ func diff(have facts, want machine.Spec, links []link, hints machine.Hints) (cha
 	if len(ch.Replace) > 0 {
 		return change{Plan: machine.Plan{Replace: ch.Replace}}, nil
 	}
-	unplug, offline, err := ch.diffDisks(have, want)
+	unplug, offline, err := ch.diffDisks(have, want, hints)
 	if err != nil {
 		return ch, err
 	}
@@ -99,6 +101,10 @@ func diff(have facts, want machine.Spec, links []link, hints machine.Hints) (cha
 			reasons = append(reasons, reason.arg)
 		}
 	}
+	disks := ch.growRoot || len(ch.add)+len(ch.grow)+len(ch.remove) > 0
+	if ch.asleep, err = reconcile.StaysAsleep(have.state, want, disks || len(reasons) > 0); ch.asleep || err != nil {
+		return ch, err
+	}
 	on := have.state != machine.Stopped
 	ch.powerOff = on && (len(reasons) > 0 || !want.Running)
 	if on && want.Running {
@@ -113,10 +119,14 @@ func diff(have facts, want machine.Spec, links []link, hints machine.Hints) (cha
 
 // diffDisks also returns the disks that can leave a running guest, and whether
 // some step cannot be made on one.
-func (ch *change) diffDisks(have facts, want machine.Spec) (unplug []string, offline bool, err error) {
+func (ch *change) diffDisks(have facts, want machine.Spec, hints machine.Hints) (unplug []string, offline bool, err error) {
 	disks, err := reconcile.DiffDisks(have.spec, want)
 	ch.growRoot, ch.add, ch.grow, ch.remove, ch.Lost = disks.GrowRoot, disks.Add, disks.Grow, disks.Remove, disks.Lost
-	return disks.Unplug, disks.Offline || len(ch.add) > have.freePorts, err
+	for name, disk := range have.spec.Disks {
+		// Only a new start opens the volume's new file.
+		offline = offline || slices.Contains(want.FreshVolumes, disk.Volume) && want.Disks[name] == disk
+	}
+	return disks.Unplug, offline || disks.Offline || len(ch.add)+hints.UnknownVolumes > have.freePorts, err
 }
 
 // diffCloudInit applies the change policy, and reports whether a running guest
@@ -130,13 +140,17 @@ func (ch *change) diffCloudInit(have facts, want machine.Spec, hints machine.Hin
 	if have.record == nil {
 		// The seed is gone, and the machine cannot start without one.
 		ch.rewriteSeed = true
-		return false
+		if want.CloudInitChanged {
+			ch.deliver = reconcile.DiffSeed(&ch.Plan, reconcile.Seeded{}, have.booted, want, hints).Deliver
+		}
+		ch.Relogin = ch.deliver || !have.booted
+		return ch.deliver
 	}
 	old := have.record.Delivered
 	seed := reconcile.DiffSeed(&ch.Plan, reconcile.Seeded{Declared: have.record.Declared, Delivered: old}, have.booted, want, hints)
 	ch.inputs, ch.deliver, ch.rewriteSeed = seed.Inputs, seed.Deliver, seed.Changed || seed.Deliver
 	ch.Relogin = ch.deliver && (hints.CloudInitUnknown || old.User != ch.inputs.User || !slices.Equal(old.SSHKeys, ch.inputs.SSHKeys) ||
-		!pinsHostKey(old) || !pinsHostKey(ch.inputs))
+		have.record.PrivateKey == "" || !pinsHostKey(old) || !pinsHostKey(ch.inputs))
 	return ch.deliver
 }
 

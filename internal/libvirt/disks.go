@@ -55,6 +55,8 @@ func (c *conn) checkVolume(ctx context.Context, name, id string) (volume, error)
 // would destroy its data.
 func (c *conn) claimVolume(ctx context.Context, v volume, self virt.UUID, subject string) error {
 	var holder user
+	// Two machines that swap volumes would wait for each other.
+	defer c.locks.lock("claim " + idOf(virt.Domain{UUID: self}))()
 	// An apply that is going to release it starts on that at about the same time.
 	patient := time.Now().Add(5 * time.Second)
 	free, err := poll(ctx, handoverPatience, func() (bool, error) {
@@ -65,7 +67,7 @@ func (c *conn) claimVolume(ctx context.Context, v volume, self virt.UUID, subjec
 		}
 		holder = others[0]
 		c.cfg.Progress.Step(subject, fmt.Sprintf("waiting for %s to release %s", holder, v.ref()))
-		if holder.domain != nil && c.locks.busy(idOf(*holder.domain)) {
+		if holder.domain != nil && c.locks.busy(idOf(*holder.domain)) && !c.locks.busy("claim "+idOf(*holder.domain)) {
 			patient = time.Now().Add(time.Second)
 		}
 		if time.Now().After(patient) {
@@ -74,7 +76,7 @@ func (c *conn) claimVolume(ctx context.Context, v volume, self virt.UUID, subjec
 		return false, nil
 	})
 	if !free && (err == nil || errors.Is(err, errInUse)) {
-		return machine.Argf("disks", "volume %s is in use by %s: detach it there first", v.ref(), holder)
+		return machine.Argf("disks", "volume %s is in use by %s: detach it there first, in an apply of its own", v.ref(), holder)
 	}
 	return err
 }
@@ -92,8 +94,8 @@ func (c *conn) assignSlots(ctx context.Context, g *guest, m *marker, p pool, spe
 	for _, name := range names {
 		disk := spec.Disks[name]
 		s, known := m.Disks[name]
-		if !known {
-			s.Target = freeTarget(taken)
+		if !known || g.displaced(s) {
+			s.Target, s.Serial = freeTarget(taken), name
 		}
 		s.Size, s.Owned = disk.Size, disk.Volume == ""
 		switch {

@@ -70,6 +70,15 @@ func (d *Driver) Connect(ctx context.Context) error {
 	return err
 }
 
+// Node implements machine.SingleHost.
+func (d *Driver) Node(ctx context.Context) (string, error) {
+	c, err := d.connect(ctx)
+	if err != nil {
+		return "", err
+	}
+	return c.host.name, nil
+}
+
 // Close implements machine.Driver.
 func (d *Driver) Close() error {
 	d.streams.close()
@@ -100,6 +109,10 @@ func (d *Driver) connect(ctx context.Context) (*conn, error) {
 	}
 	d.current = &conn{Driver: d, rpc: rpc, host: facts}
 	return d.current, nil
+}
+
+func (d *Driver) notify(subject, text string) {
+	d.cfg.Progress.Send(progress.Event{Kind: progress.Notice, Subject: subject, Text: text})
 }
 
 // keyedMutex is one lock per name.

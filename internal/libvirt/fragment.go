@@ -42,12 +42,16 @@ func parseFragment(text string) (*etree.Element, error) {
 			return nil, machine.Argf("libvirt", "the fragment sets <%s>, which guestform manages: use %s instead", e.Tag, arg)
 		}
 	}
+	if attrAt(root, "os", "firmware") != "" || attrAt(root, "os/loader", "type") == "pflash" {
+		return nil, machine.Argf("libvirt", "the fragment chooses the firmware, which guestform manages: use firmware instead")
+	}
 	return root, nil
 }
 
 // setFragment takes the fragment old out of domain and merges next in. defaults
-// supplies the values that old had overridden.
-func setFragment(domain, defaults *etree.Element, old, next string) error {
+// supplies the values that old had overridden, and ours are the devices that it
+// never had.
+func setFragment(domain, defaults *etree.Element, old, next string, ours ...*etree.Element) error {
 	before, err := parseFragment(old)
 	if err != nil {
 		return err
@@ -56,7 +60,17 @@ func setFragment(domain, defaults *etree.Element, old, next string) error {
 	if err != nil {
 		return err
 	}
+	// Our own devices can look like one of the fragment's, so they sit this out.
+	devices := child(domain, "devices")
+	places := make([]int, len(ours))
+	for i, device := range ours {
+		places[i] = device.Index()
+		devices.RemoveChild(device)
+	}
 	unmerge(domain, before, defaults)
+	for i, device := range slices.Backward(ours) {
+		devices.InsertChildAt(places[i], device)
+	}
 	merge(domain, after)
 	return nil
 }

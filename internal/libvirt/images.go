@@ -24,12 +24,12 @@ func (d *Driver) PlanImage(ctx context.Context, spec machine.ImageSpec) (string,
 	if _, err := c.choosePool(spec.Storage); err != nil {
 		return "", err
 	}
-	img, err := c.locate(ctx, c.imageRequest(spec.Source, spec.Checksum), false, "")
+	req := c.imageRequest(spec.Source, spec.Checksum)
+	img, err := c.locate(ctx, req, false, "")
 	if err != nil {
 		return "", &machine.ArgError{Arg: "source", Err: err}
 	}
-	// What the cache has for a name or URL may be out of date by the apply.
-	if _, isID := digestIn(spec.Source); img.digest == "" || !isID && !img.local.InPlace {
+	if img.digest == "" || !c.cfg.Images.Settled(req) {
 		return "", nil
 	}
 	return digestPrefix + img.digest, nil

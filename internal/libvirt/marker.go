@@ -77,6 +77,9 @@ type cluster struct {
 // slot is a drive of the machine.
 type slot struct {
 	Target string `json:"target"`
+	// Serial tells the drive from another that has taken its target. An imported
+	// one has none.
+	Serial string `json:"serial,omitempty"`
 	// Volume is zero for an imported boot disk that is in no pool.
 	Volume volumeRef `json:"volume,omitzero"`
 	// Owned says that the volume is deleted with the machine.

@@ -15,7 +15,6 @@ import (
 
 	"github.com/guestform/guestform/internal/machine"
 	"github.com/guestform/guestform/internal/owner"
-	"github.com/guestform/guestform/internal/progress"
 )
 
 func (c *conn) describeNetwork(handle virt.Network) (network, error) {
@@ -324,8 +323,7 @@ func (d *Driver) DeleteNetwork(ctx context.Context, id string) error {
 			return fmt.Errorf("machines that this project did not make are on it (%s): move them to another network first", listOrNone(foreign))
 		}
 		if len(running) > 0 {
-			c.cfg.Progress.Send(progress.Event{Kind: progress.Notice, Subject: "network " + n.Name,
-				Text: fmt.Sprintf("network %q is going away under %s, which must restart to join another", n.Name, listOrNone(running))})
+			c.notify("network "+n.Name, fmt.Sprintf("it is going away under %s, which must restart to join another", listOrNone(running)))
 		}
 	}
 	return c.deleteNetwork(id)

@@ -160,9 +160,32 @@ func (g *guest) links() []link {
 	return links
 }
 
+// ownDevices returns the drives and NICs in g's definition that its marker lists.
+func (g *guest) ownDevices() []*etree.Element {
+	devices := []*etree.Element{findDrive(g.def, g.marker.Root.Target), findDrive(g.def, g.marker.Seed.Target)}
+	for _, s := range g.marker.Disks {
+		devices = append(devices, findDrive(g.def, s.Target))
+	}
+	for _, l := range g.marker.Links {
+		devices = append(devices, findInterface(g.def, l.MAC))
+	}
+	return slices.DeleteFunc(devices, func(e *etree.Element) bool { return e == nil })
+}
+
 // attached reports whether the guest has the drive now and after a restart.
 func (g *guest) attached(s slot) bool {
-	return findDrive(g.def, s.Target) != nil && (g.live == nil || findDrive(g.live, s.Target) != nil)
+	return s.in(g.def) && (g.live == nil || s.in(g.live))
+}
+
+// in reports whether def has the drive.
+func (s slot) in(def *etree.Element) bool {
+	drive := findDrive(def, s.Target)
+	return drive != nil && (s.Serial == "" || textAt(drive, "serial") == s.Serial)
+}
+
+// displaced reports whether another drive has the slot's target.
+func (g *guest) displaced(s slot) bool {
+	return findDrive(g.def, s.Target) != nil && !s.in(g.def) || findDrive(g.live, s.Target) != nil && !s.in(g.live)
 }
 
 // capacity returns the size of the disk in s.

@@ -40,6 +40,7 @@ func (d *Driver) prepare(ctx context.Context, id string, want machine.Spec, hint
 	if err != nil {
 		return nil, err
 	}
+	g.disown(want)
 	have, err := c.gather(ctx, g, want)
 	if err != nil {
 		return nil, err
@@ -57,6 +58,19 @@ func (d *Driver) prepare(ctx context.Context, id string, want machine.Spec, hint
 		return u, nil
 	}
 	return u, u.check(ctx)
+}
+
+// disown turns each of g's own disks that want attaches as a volume into one.
+// That is how a disk comes to outlive its machine.
+func (g *guest) disown(want machine.Spec) {
+	for _, disk := range want.Disks {
+		for name, s := range g.marker.Disks {
+			if s.Volume.String() == disk.Volume {
+				s.Owned = false
+				g.marker.Disks[name] = s
+			}
+		}
+	}
 }
 
 func (c *conn) gather(ctx context.Context, g *guest, want machine.Spec) (have facts, err error) {
@@ -80,7 +94,7 @@ func (c *conn) gather(ctx context.Context, g *guest, want machine.Spec) (have fa
 		}
 		have.booted = logged > 0
 	}
-	if have.sameImage = g.marker.Adopted || g.marker.HasImage(want.Image); !have.sameImage {
+	if have.sameImage = g.marker.Adopted || want.Image == "" || g.marker.HasImage(want.Image); !have.sameImage {
 		// The same bytes under another name are no reason to replace a machine.
 		digest, isID := digestIn(want.Image)
 		if !isID {

@@ -75,10 +75,15 @@ func (c *conn) listed(p pool, name string) (virt.StorageVol, bool, error) {
 	return handle, err == nil, err
 }
 
-// lookupVolume gives machine.ErrNotFound only when the pool is gone or has just
-// been searched. A volume in a stopped pool cannot be seen, which is not the same.
+// lookupVolume gives machine.ErrNotFound only when the pool has just been
+// searched. A volume in a stopped or undefined pool cannot be seen, which is not
+// the same.
 func (c *conn) lookupVolume(ctx context.Context, ref volumeRef) (virt.StorageVol, error) {
 	p, err := c.lookupPool(ref.Pool)
+	if errors.Is(err, machine.ErrNotFound) {
+		err = fmt.Errorf("volume %s cannot be seen because %s has no pool %q: define that again with `virsh pool-define-as`; "+
+			"or, if its files are gone for good, let go of what uses them with `guestform state rm ADDRESS`", ref, c.URL(), ref.Pool)
+	}
 	if err != nil {
 		return virt.StorageVol{}, err
 	}

@@ -67,7 +67,7 @@ type staged struct {
 func (u *update) run(ctx context.Context) error {
 	g := u.g
 	u.cfg.Progress.Step(g.dom.Name, "changing")
-	if g.state == machine.Saved || g.state == machine.Paused && !u.powerOff {
+	if !u.asleep && (g.state == machine.Saved || g.state == machine.Paused && !u.powerOff) {
 		// Its memory must not meet other hardware than it knew.
 		if err := u.start(g); err != nil {
 			return err
@@ -149,7 +149,7 @@ func (u *update) stage(ctx context.Context) (*staged, error) {
 	m.FreshNVRAM = m.FreshNVRAM || u.firmware && u.want.Firmware != machine.BIOS
 	if m.Adopted {
 		m.User = u.want.CloudInit.User
-	} else {
+	} else if u.want.Image != "" {
 		m.SetImage(u.want.Image)
 	}
 	if u.Readdress {
@@ -310,7 +310,7 @@ func (u *update) commit(next *staged) error {
 	if u.fragment {
 		defaults := newDomain(g.platform())
 		setFirmware(defaults, firmwareOf(g.def))
-		if err := setFragment(g.def, defaults, g.marker.Fragment, u.want.LibvirtXML); err != nil {
+		if err := setFragment(g.def, defaults, g.marker.Fragment, u.want.LibvirtXML, g.ownDevices()...); err != nil {
 			return err
 		}
 	}

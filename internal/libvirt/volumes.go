@@ -219,9 +219,13 @@ func (c *conn) release(ctx context.Context, u user, v volume) error {
 	if want.CloudInit, err = c.Inputs(ctx, id); err != nil {
 		return err
 	}
-	// The machine's own change follows, and starts it again.
-	want.Running = false
-	if _, err := c.updateLocked(ctx, id, want); err != nil {
+	want.Image = ""
+	done, err := c.updateLocked(ctx, id, want)
+	for _, note := range done.Notes {
+		c.notify(want.Name, note.Summary+". "+note.Detail)
+	}
+	c.cfg.Progress.Finish(want.Name, "detached "+v.ref().String(), err == nil)
+	if err != nil {
 		return fmt.Errorf("cannot detach it from %s: %w", u, err)
 	}
 	return nil

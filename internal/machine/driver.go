@@ -66,6 +66,12 @@ type Guests interface {
 	MarkProvisioned(ctx context.Context, id string, seen Sighting) error
 }
 
+// SingleHost is a Driver whose URL, such as qemu:///system, can mean another
+// host to each user of a shared state.
+type SingleHost interface {
+	Node(ctx context.Context) (string, error)
+}
+
 // Agent is a Driver that can ask a running guest through its agent.
 type Agent interface {
 	// ReadGuestFile gives fs.ErrNotExist if the agent answers and finds no such

@@ -13,6 +13,8 @@ type Hints struct {
 	// CloudInitUnknown says that a cloud-init input is not known until apply,
 	// so it must be taken as changed.
 	CloudInitUnknown bool
+	// UnknownVolumes counts the volumes that are attached, and not known until apply.
+	UnknownVolumes int
 }
 
 // Plan is what a change means for the user.

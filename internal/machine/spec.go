@@ -93,6 +93,17 @@ type Spec struct {
 	// Write-only user-data uses it for as long as its version is unchanged.
 	KeepUserData bool
 
+	// CloudInitChanged says that the configuration's inputs differ from the
+	// state's, for a driver that has lost its own record of them.
+	CloudInitChanged bool
+
+	// KeepPower says that Running is false only because the machine was not
+	// running before either, which it also is not when paused or suspended.
+	KeepPower bool
+	// FreshVolumes were made by this apply. A running machine that already has
+	// one attached holds a predecessor that was deleted under it.
+	FreshVolumes []string
+
 	Running     bool
 	Autostart   *bool
 	Description *string

@@ -40,6 +40,8 @@ type change struct {
 
 	// powerOff says that the machine is stopped before the steps are made.
 	powerOff bool
+	// asleep says that it is paused or suspended, and stays so.
+	asleep bool
 }
 
 // diff works out a change. It does no I/O, and so gives plan and apply the same answer.
@@ -74,8 +76,8 @@ func diff(g *guest, known facts, want machine.Spec, hints machine.Hints) (ch cha
 	if err := ch.diffSeed(g, known, want); err != nil {
 		return ch, err
 	}
-	ch.diffPower(g, have, want, known.node)
-	return ch, nil
+	err = ch.diffPower(g, have, want, known.node)
+	return ch, err
 }
 
 type reason struct {
@@ -164,7 +166,7 @@ func (g *guest) hotplugsDisks() bool {
 }
 
 // diffPower works out whether the machine must stop, and for what.
-func (ch *change) diffPower(g *guest, have, want machine.Spec, node string) {
+func (ch *change) diffPower(g *guest, have, want machine.Spec, node string) (err error) {
 	vm, migrates := g.isVM(), node != g.node
 	plugs := len(ch.disks.Add)+len(ch.disks.Remove) > 0
 	remounts := slices.ContainsFunc(sortedNames(have.Disks), func(name string) bool { return have.Disks[name].Path != want.Disks[name].Path })
@@ -179,6 +181,10 @@ func (ch *change) diffPower(g *guest, have, want machine.Spec, node string) {
 	if ch.seed.Deliver || ch.reseed && len(reasons) == 0 {
 		reasons = append(reasons, "cloud-init")
 	}
+	hardware := len(reasons) > 0 || migrates || plugs || ch.disks.GrowRoot || len(ch.disks.Grow) > 0 || ch.move || ch.flatten
+	if ch.asleep, err = reconcile.StaysAsleep(g.state, want, hardware); ch.asleep || err != nil {
+		return err
+	}
 	on := g.state != machine.Stopped
 	ch.powerOff = on && (len(reasons) > 0 || !want.Running)
 	if on && want.Running {
@@ -190,6 +196,7 @@ func (ch *change) diffPower(g *guest, have, want machine.Spec, node string) {
 	if migrates {
 		ch.Migrate = &machine.Migration{From: g.node, To: node, Live: on && !ch.powerOff, Restart: ch.powerOff && want.Running}
 	}
+	return nil
 }
 
 func (g *guest) hasStateDisks() bool { return g.config[efiKey] != "" || g.config[tpmKey] != "" }

@@ -75,8 +75,7 @@ func (d *Driver) PlanImage(ctx context.Context, spec machine.ImageSpec) (string,
 	if err != nil {
 		return "", &machine.ArgError{Arg: "source", Err: err}
 	}
-	// What the cache has for a name or URL may be out of date by the apply.
-	if _, isID := digestIn(spec.Source); src.digest == "" || !isID && !src.local.InPlace {
+	if src.digest == "" || !d.cfg.Images.Settled(image.Request{Source: spec.Source, Checksum: spec.Checksum}) {
 		return "", nil
 	}
 	return src.content(), nil

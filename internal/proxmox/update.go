@@ -85,7 +85,7 @@ func (u *update) settle(ctx context.Context) error {
 			return err
 		}
 	}
-	if g.state == machine.Saved || g.state == machine.Paused && !u.powerOff {
+	if !u.asleep && (g.state == machine.Saved || g.state == machine.Paused && !u.powerOff) {
 		// Its memory must not meet other hardware than it knew.
 		if err := u.start(ctx, g); err != nil {
 			return err

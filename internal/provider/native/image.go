@@ -49,7 +49,7 @@ func (r *imageResource) Schema(_ context.Context, _ resource.SchemaRequest, resp
 			"On Proxmox it is a template, which people can clone too. " +
 			"Replacing it with other content replaces the machines that use its `id`.",
 		Attributes: map[string]schema.Attribute{
-			"source": required("A catalogue name, a URL or a local path. A change replaces the image.", notEmpty()...),
+			"source": required("A catalogue name, a URL or a local path. A change replaces the image, unless `checksum` is a hash that stays.", notEmpty()...),
 			"checksum": optional("`sha256:HEX`, `sha512:HEX` or the URL of a checksum file, for the bytes as published. "+
 				"Changing one checksum for another replaces the image.", notEmpty()...),
 			"storage":     optional("The Proxmox storage, or the libvirt pool to upload it to unless the host has these bytes already.", notEmpty()...),
@@ -121,7 +121,9 @@ func (r *imageResource) ModifyPlan(ctx context.Context, req resource.ModifyPlanR
 	if plan.Source = respelt(state.Source, plan.Source, image.SameSource); state.Source.ValueString() == machine.UnknownImage {
 		plan.Source = state.Source
 	}
-	if !plan.Source.Equal(state.Source) {
+	plan.Checksum = respelt(state.Checksum, plan.Checksum, image.SameChecksum)
+	// Under one hash, a mirror has the same bytes.
+	if mirrored := plan.Checksum.Equal(state.Checksum) && image.IsHash(plan.Checksum.ValueString()); !mirrored && !plan.Source.Equal(state.Source) {
 		resp.RequiresReplace.Append(path.Root("source"))
 	}
 	if !plan.Checksum.IsNull() && !state.Checksum.IsNull() && !plan.Checksum.Equal(state.Checksum) {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/hashicorp/terraform-plugin-framework/diag"
 	"github.com/hashicorp/terraform-plugin-framework/resource"
@@ -38,7 +39,7 @@ func (r *machineResource) Create(ctx context.Context, req resource.CreateRequest
 	ctx, cancel := context.WithTimeout(ctx, cmp.Or(plan.timeouts().Create, machine.DefaultCreateTimeout))
 	defer cancel()
 
-	spec := updateSpec(config, plan, machineModel{})
+	spec := r.updateSpec(config, plan, machineModel{})
 	id, err := r.driver.Create(ctx, spec)
 	fail(diags, r.cannot("create", plan.Name), explainTimeout(ctx, "create", err))
 	if id == "" {
@@ -119,7 +120,7 @@ func (r *machineResource) Read(ctx context.Context, req resource.ReadRequest, re
 	}
 	r.noteManaged(state.ID)
 	m, err := r.driver.Get(ctx, state.Identity.ValueString())
-	gone, err := r.gone(err, state.URL)
+	gone, err := r.gone(ctx, err, state)
 	if gone {
 		resp.State.RemoveResource(ctx)
 	} else if !fail(&resp.Diagnostics, r.cannot("read", state.Name), err) {
@@ -143,7 +144,10 @@ func (r *machineResource) Update(ctx context.Context, req resource.UpdateRequest
 	ctx, cancel := context.WithTimeout(ctx, cmp.Or(plan.timeouts().Update, machine.DefaultUpdateTimeout))
 	defer cancel()
 
-	done, err := r.driver.Update(ctx, state.Identity.ValueString(), updateSpec(config, plan, state))
+	if fail(diags, r.cannot("change", state.Name), r.checkStillAsPlanned(ctx, state)) {
+		return
+	}
+	done, err := r.driver.Update(ctx, state.Identity.ValueString(), r.updateSpec(config, plan, state))
 	warn(diags, done.Notes)
 	if fail(diags, r.cannot("change", state.Name), explainTimeout(ctx, "update", err)) {
 		r.opts.Progress.Finish(state.Name.ValueString(), "", false)
@@ -153,14 +157,42 @@ func (r *machineResource) Update(ctx context.Context, req resource.UpdateRequest
 		}
 		return
 	}
-	if done.Boots {
+	kept := readMemo(ctx, req.Private)
+	if plan.Running.ValueBool() && (done.Boots || kept.Unready || r.lostVolume(state)) {
 		r.await(ctx, diags, plan)
 	}
-	kept := readMemo(ctx, req.Private)
-	kept.Declared = config.declared()
+	kept.Declared, kept.Unready = config.declared(), diags.HasError()
 	diags.Append(kept.save(ctx, resp.Private)...)
 	diags.Append(resp.State.Set(ctx, r.finish(ctx, diags, plan))...)
 	forgetUnknown(&resp.State)
+}
+
+// checkStillAsPlanned refuses a plan that the machine has outgrown. Applying it
+// would undo someone's change, with a restart that it never mentioned.
+func (r *machineResource) checkStillAsPlanned(ctx context.Context, state machineModel) error {
+	m, err := r.driver.Get(ctx, state.Identity.ValueString())
+	if err != nil {
+		return err
+	}
+	was := state.spec()
+	if m.Name != was.Name || m.CPUs != was.CPUs || m.Memory != was.Memory || m.Firmware != was.Firmware || m.Storage != was.Storage || !slices.Equal(m.NICs, was.NICs) {
+		return errors.New("it was changed outside guestform since the state was last refreshed: plan again")
+	}
+	return nil
+}
+
+// gone is base.gone, which also takes another host behind the same URL for another hypervisor.
+func (r *machineResource) gone(ctx context.Context, err error, state machineModel) (bool, error) {
+	gone, err := r.base.gone(err, state.URL)
+	if host, single := r.driver.(machine.SingleHost); gone && single && known(state.Node) {
+		if here, err := host.Node(ctx); err != nil {
+			return false, err
+		} else if here != state.Node.ValueString() {
+			return false, fmt.Errorf("it was made on the host %s, and %s is now %q, which does not have it. Point url at that host; "+
+				"or, to give up on this machine, run: guestform state rm ADDRESS", state.Node, r.driver.URL(), here)
+		}
+	}
+	return gone, err
 }
 
 // Delete implements resource.Resource.
@@ -177,7 +209,7 @@ func (r *machineResource) Delete(ctx context.Context, req resource.DeleteRequest
 	defer cancel()
 	id := state.Identity.ValueString()
 	_, err := r.driver.PowerState(ctx, id)
-	if _, err = r.gone(err, state.URL); err == nil {
+	if _, err = r.gone(ctx, err, state); err == nil {
 		err = r.driver.Delete(ctx, id)
 	}
 	r.opts.Progress.Finish(state.Name.ValueString(), "destroyed", err == nil)

@@ -114,6 +114,7 @@ func (m machineModel) inheriting(state machineModel, kept memo) machineModel {
 		"networks":    func() { m.Networks = or(m.Networks, state.Networks) },
 		"pool":        func() { m.Pool = or(m.Pool, state.Pool) },
 		"privileged":  func() { m.Privileged = or(m.Privileged, state.Privileged) },
+		"tags":        func() { m.Tags = or(m.Tags, state.Tags) },
 	} {
 		if !slices.Contains(kept.Declared, arg) {
 			inherit()
@@ -154,15 +155,18 @@ func sameText(a, b string) bool {
 }
 
 func planDisks(wanted types.Map, state machineModel) types.Map {
-	if !wholly(wanted) {
+	if wanted.IsUnknown() {
 		return wanted
 	}
-	old, disks := state.disks(), machineModel{Disks: wanted}.disks()
-	for name, d := range disks {
-		d.Size = respelt(old[name].Size, d.Size, sameSize)
-		disks[name] = d
+	// Each size is spelt the same whatever else is known, or the plan that the
+	// engine makes again at apply would not match this one.
+	old, elements := state.disks(), wanted.Elements()
+	for name, d := range (machineModel{Disks: wanted}).disks() {
+		if d.Size = respelt(old[name].Size, d.Size, sameSize); known(elements[name]) {
+			elements[name] = disksValue(map[string]diskModel{name: d}).Elements()[name]
+		}
 	}
-	return disksValue(disks)
+	return types.MapValueMust(diskType(), elements)
 }
 
 // planNetworks gives each NIC without a MAC that of the NIC in state which it
@@ -186,7 +190,7 @@ func planNetworks(wanted types.List, state machineModel) types.List {
 			n.MAC = text(matched[i].MAC)
 		}
 		n.MAC = or(n.MAC, types.StringUnknown())
-		if i < len(old) && matched != nil {
+		if i < len(old) {
 			n = n.respelt(old[i])
 		}
 		elements[i] = nicsValue([]nicModel{n}).Elements()[0]

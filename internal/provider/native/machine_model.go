@@ -260,7 +260,7 @@ func (m machineModel) declared() []string {
 	var names []string
 	for name, value := range map[string]attr.Value{
 		"description": m.Description, "disks": m.Disks, "dns": m.DNS, "ha": m.HA, "kind": m.Kind,
-		"networks": m.Networks, "pool": m.Pool, "privileged": m.Privileged, "running": m.Running,
+		"networks": m.Networks, "pool": m.Pool, "privileged": m.Privileged, "running": m.Running, "tags": m.Tags,
 	} {
 		if !value.IsNull() {
 			names = append(names, name)

@@ -37,7 +37,18 @@ func (r *machineResource) ModifyPlan(ctx context.Context, req resource.ModifyPla
 		}
 	default:
 		r.noteManaged(state.ID)
-		plan := changedMachine(*config, *state, readMemo(ctx, req.Private))
+		kept := readMemo(ctx, req.Private)
+		plan := changedMachine(*config, *state, kept)
+		// An unknown output is what makes the engine apply a plan with no edit in it.
+		// A replaced volume has its old id, so its attachment shows no edit.
+		if plan.unknownVolumes() > 0 || len(r.freshVolumes(plan)) > 0 {
+			plan.Node = types.StringUnknown()
+		}
+		if kept.Unready && plan.Running.ValueBool() {
+			plan.Node = types.StringUnknown()
+			diags.AddWarning(fmt.Sprintf("Machine %s was not ready after its last change", state.Name),
+				`The apply waits for it again. Mend the guest and restart it, or set wait_for = "none" to accept it as it is.`)
+		}
 		if diags.Append(resp.Plan.Set(ctx, plan)...); !resp.Plan.Raw.Equal(req.State.Raw) {
 			resp.RequiresReplace = r.planChange(ctx, diags, *config, &plan, *state)
 			diags.Append(resp.Plan.Set(ctx, plan)...)
@@ -76,16 +87,17 @@ func (r *machineResource) planChange(ctx context.Context, diags *diag.Diagnostic
 	var steps machine.Plan
 	guess, open := assumeUnchanged(*plan, state)
 	hints := r.hints()
+	hints.UnknownVolumes = plan.unknownVolumes()
 	hints.CloudInitUnknown = slices.ContainsFunc(plan.cloudInit(), func(a argument) bool { return !wholly(a.value) }) ||
 		!plan.UserDataWOVersion.IsNull() && !plan.UserDataWOVersion.Equal(state.UserDataWOVersion) && config.UserDataWO.IsUnknown()
 	if steps.Replace = fixedForLife(*plan, state); len(steps.Replace) == 0 {
 		var err error
-		steps, err = r.driver.PlanUpdate(ctx, state.Identity.ValueString(), updateSpec(config, guess, state), hints)
+		steps, err = r.driver.PlanUpdate(ctx, state.Identity.ValueString(), r.updateSpec(config, guess, state), hints)
 		if !r.accept(diags, summary, steps, err) {
 			return nil
 		}
 	}
-	if !slices.EqualFunc(plan.cloudInit(), state.cloudInit(), func(a, b argument) bool { return a.value.Equal(b.value) }) {
+	if !plan.sameCloudInit(state) {
 		reportDocuments(diags, config, true)
 	}
 
@@ -107,7 +119,10 @@ func (r *machineResource) planChange(ctx context.Context, diags *diag.Diagnostic
 		plan.Node = types.StringUnknown()
 	}
 	if steps.Readdress || slices.Contains(open, "networks") || state.Address.IsNull() && !plan.Running.Equal(types.BoolValue(false)) {
-		plan.forgetAddresses()
+		if plan.forgetAddresses(); plan.keepsStaticAddress(state) {
+			// Other machines' user-data may refer to it.
+			plan.Address = state.Address
+		}
 	}
 	if steps.Relogin || state.HostKey.IsNull() && !plan.Running.Equal(types.BoolValue(false)) {
 		plan.HostKey, plan.SSHCommand = types.StringUnknown(), types.StringUnknown()
@@ -140,7 +155,7 @@ func describeMove(move machine.Migration) string {
 }
 
 // updateSpec is what to ask the driver for, given a plan and the state it changes.
-func updateSpec(config, plan, state machineModel) machine.Spec {
+func (s *session) updateSpec(config, plan, state machineModel) machine.Spec {
 	plan.UserDataWO = config.UserDataWO
 	// Where the plan kept a seal, the configuration has what it stands for.
 	for _, pair := range [][2]*types.String{{&plan.UserData, &config.UserData}, {&plan.VendorData, &config.VendorData}, {&plan.NetworkConfig, &config.NetworkConfig}} {
@@ -153,7 +168,30 @@ func updateSpec(config, plan, state machineModel) machine.Spec {
 	}
 	spec := plan.spec()
 	spec.KeepUserData = known(plan.UserDataWOVersion) && plan.UserDataWOVersion.Equal(state.UserDataWOVersion)
+	spec.CloudInitChanged = !plan.sameCloudInit(state)
+	spec.KeepPower = !spec.Running && state.Running.Equal(plan.Running)
+	spec.FreshVolumes = s.freshVolumes(plan)
 	return spec
+}
+
+func (m machineModel) sameCloudInit(other machineModel) bool {
+	return slices.EqualFunc(m.cloudInit(), other.cloudInit(), func(a, b argument) bool { return a.value.Equal(b.value) })
+}
+
+func (m machineModel) unknownVolumes() (count int) {
+	for _, disk := range m.disks() {
+		if disk.Volume.IsUnknown() {
+			count++
+		}
+	}
+	return count
+}
+
+// keepsStaticAddress reports whether m's first NIC has the static address that
+// state is reached at.
+func (m machineModel) keepsStaticAddress(state machineModel) bool {
+	nics := m.nics()
+	return len(nics) > 0 && known(state.Address) && nics[0].nic().Address.Addr().String() == state.Address.ValueString()
 }
 
 type argument struct {
@@ -196,6 +234,7 @@ func assumeUnchanged(plan, state machineModel) (guess machineModel, open []strin
 	for name, pair := range map[string][2]*types.String{
 		"name": {&guess.Name, &state.Name}, "memory": {&guess.Memory, &state.Memory}, "storage": {&guess.Storage, &state.Storage},
 		"firmware": {&guess.Firmware, &state.Firmware}, "libvirt": {&guess.Libvirt, &state.Libvirt},
+		"on_cloud_init_change": {&guess.OnCloudInitChange, &state.OnCloudInitChange},
 	} {
 		if assume(name, pair[0].IsUnknown()) {
 			*pair[0] = *pair[1]
@@ -235,8 +274,10 @@ func assumeUnchanged(plan, state machineModel) (guess machineModel, open []strin
 		disks[name] = d
 	}
 	guess.Disks = disksValue(disks)
-	guess.Running, guess.HA, guess.Pool = orIfUnknown(plan.Running, state.Running), orIfUnknown(plan.HA, state.HA), orIfUnknown(plan.Pool, state.Pool)
-	guess.OnCloudInitChange = orIfUnknown(plan.OnCloudInitChange, state.OnCloudInitChange)
+	if assume("running", plan.Running.IsUnknown()) {
+		guess.Running = state.Running
+	}
+	guess.HA, guess.Pool = orIfUnknown(plan.HA, state.HA), orIfUnknown(plan.Pool, state.Pool)
 	slices.Sort(open)
 	return guess, open
 }
@@ -273,7 +314,7 @@ func warnOfDowntime(diags *diag.Diagnostics, plan, state machineModel, steps mac
 	case plan.Running.Equal(types.BoolValue(false)):
 		diags.AddWarning(fmt.Sprintf("Machine %s will shut down", state.Name), "It has running = false.")
 	case len(open) > 0:
-		diags.AddWarning(fmt.Sprintf("Machine %s may restart", state.Name),
+		diags.AddWarning(fmt.Sprintf("Machine %s may restart or shut down", state.Name),
 			fmt.Sprintf("That depends on %s, not known until apply.", series(open)))
 	case len(steps.Unplug) > 0:
 		diags.AddWarning(fmt.Sprintf("Machine %s may restart", state.Name),

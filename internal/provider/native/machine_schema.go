@@ -107,7 +107,7 @@ func (r *machineResource) Schema(_ context.Context, _ resource.SchemaRequest, re
 			"running":     flag("Whether the machine is on. Default: `true`."),
 			"autostart":   flag("Whether it starts with the host. Default: `true` for a machine that is created running, except in a user's session."),
 			"protect":     flag("`true` refuses to destroy or replace the machine, or to delete one of its disks. Default: `false`."),
-			"tags":        schema.SetAttribute{Optional: true, ElementType: types.StringType, MarkdownDescription: "Labels, stored with the machine."},
+			"tags":        schema.SetAttribute{Optional: true, Computed: true, ElementType: types.StringType, MarkdownDescription: "Labels, stored with the machine."},
 			"description": defaulted("Free text, shown by the hypervisor's own tools.", checked{"printable text", checkPrintable}),
 			"libvirt":     optional("XML elements to merge into the `<domain>`. Devices are added; other elements override. A change restarts the machine."),
 			"proxmox": schema.MapAttribute{

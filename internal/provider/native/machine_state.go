@@ -117,7 +117,7 @@ func imported(m machine.Machine, inputs cloudinit.Inputs) machineModel {
 		CloudInitDefaults: types.BoolValue(!inputs.Verbatim), UserDataWOVersion: types.Int64PointerValue(m.Settings.UserDataVersion),
 		OnCloudInitChange: text(string(m.Settings.OnCloudInitChange)), WaitFor: text(string(m.Settings.WaitFor)),
 		Protect: types.BoolValue(m.Settings.Protect), Timeouts: timeoutsValue(m.Settings.Timeouts),
-		SSHKeys: types.ListNull(types.StringType), DNS: types.ListNull(types.StringType), Tags: types.SetNull(types.StringType),
+		SSHKeys: types.ListNull(types.StringType), DNS: listOf[string](nil), Tags: types.SetValueMust(types.StringType, nil),
 		Nodes: types.ListNull(types.StringType), Proxmox: types.MapNull(types.StringType),
 	}
 	if m.Settings.UserDataVersion != nil {

@@ -31,6 +31,8 @@ type session struct {
 	// managed holds the ids that the engine has shown to be in the state.
 	managed     map[string]bool
 	newNetworks []string
+	// newVolumes and oldVolumes are those that this apply has made and deleted.
+	newVolumes, oldVolumes []string
 }
 
 // base is what the resources have in common.
@@ -104,6 +106,29 @@ func (s *session) noteNewNetwork(name string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.newNetworks = append(s.newNetworks, name)
+}
+
+func (s *session) noteVolume(list *[]string, id string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	*list = append(*list, id)
+}
+
+// lostVolume reports whether this apply has deleted a volume of m's, for which m restarted.
+func (s *session) lostVolume(m machineModel) bool { return len(s.volumesOf(m, &s.oldVolumes)) > 0 }
+
+// freshVolumes returns those of m's volumes that this apply has made.
+func (s *session) freshVolumes(m machineModel) []string { return s.volumesOf(m, &s.newVolumes) }
+
+func (s *session) volumesOf(m machineModel, among *[]string) (ids []string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, disk := range m.disks() {
+		if slices.Contains(*among, disk.Volume.ValueString()) {
+			ids = append(ids, disk.Volume.ValueString())
+		}
+	}
+	return ids
 }
 
 func (s *session) hints() machine.Hints {

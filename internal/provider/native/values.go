@@ -140,6 +140,8 @@ type memo struct {
 	Declared []string `json:"declared,omitempty"`
 	// Adopted marks a machine that guestform did not make.
 	Adopted bool `json:"adopted,omitempty"`
+	// Unready marks a machine whose last boot was waited for in vain.
+	Unready bool `json:"unready,omitempty"`
 	// Pin is an image's hold on its base.
 	Pin string `json:"pin,omitempty"`
 	// StorageID identifies a volume's pool.

@@ -117,7 +117,7 @@ func (r *volumeResource) ModifyPlan(ctx context.Context, req resource.ModifyPlan
 func (r *volumeResource) planLoss(diags *diag.Diagnostics, state volumeModel, verb, fate string) {
 	if !r.refuseProtected(diags, state.Protect, state.Name, verb) {
 		diags.AddWarning(fmt.Sprintf("Volume %s will be %s", state.Name, fate),
-			fmt.Sprintf("The data on it (%s) will be lost. A machine that still has it attached is shut down first.", sizeOf(state.Size)))
+			fmt.Sprintf("The data on it (%s) will be lost. A machine that still has it attached restarts without it first.", sizeOf(state.Size)))
 	}
 }
 
@@ -132,6 +132,7 @@ func (r *volumeResource) Create(ctx context.Context, req resource.CreateRequest,
 	}
 	v, err := r.driver.CreateVolume(ctx, plan.volume())
 	if fail(&resp.Diagnostics, r.cannot("create", plan.Name), err); v.ID != "" {
+		r.noteVolume(&r.newVolumes, v.ID)
 		resp.Diagnostics.Append(memo{StorageID: v.StorageID}.save(ctx, resp.Private)...)
 		resp.Diagnostics.Append(resp.State.Set(ctx, r.observed(plan, v))...)
 	}
@@ -197,6 +198,7 @@ func (r *volumeResource) Delete(ctx context.Context, req resource.DeleteRequest,
 	}
 	_, _, err := r.get(ctx, state, readMemo(ctx, req.Private))
 	if err == nil {
+		r.noteVolume(&r.oldVolumes, state.ID.ValueString())
 		err = r.driver.DeleteVolume(ctx, state.ID.ValueString())
 	}
 	fail(diags, r.cannot("destroy", state.Name), err)
