@@ -138,7 +138,11 @@ func TestNewSeedUnderASnapshot(t *testing.T) {
 	b := realBed(t)
 	spec := b.vm("snap")
 	id := b.create(spec)
-	b.byHand(http.MethodPost, b.path(id)+"/snapshot", api.Params{"snapname": "before"})
+	err := b.admin.Run(b.ctx(), http.MethodPost, b.path(id)+"/snapshot", api.Params{"snapname": "before"})
+	if api.Is(err, api.Denied) {
+		t.Skip("the token lacks VM.Snapshot")
+	}
+	b.must(err)
 	before := b.get(id).InstanceID
 	spec.Name += "2"
 	if b.update(id, spec); b.get(id).InstanceID == before {

@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -89,6 +90,27 @@ func TestOnlyWhatSurelyFailedIsRepeated(t *testing.T) {
 	}
 	if _, err := api.Get[api.Object](t.Context(), c, "/nodes/pve2/qemu/100/config", nil); err != nil {
 		t.Errorf("a read was not repeated: %v", err)
+	}
+}
+
+func TestUploadOutlivesItsFolder(t *testing.T) {
+	var uploads atomic.Int32
+	server := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		switch {
+		case strings.HasSuffix(r.URL.Path, "/upload"):
+			uploads.Add(1)
+			fmt.Fprint(w, `{"data": "UPID:pve1:0:0:0:imgcopy::root@pam:"}`)
+		case uploads.Load() == 1:
+			fmt.Fprint(w, `{"data": {"status": "stopped", "exitstatus": "import failed: cp: cannot create regular file: No such file or directory"}}`)
+		default:
+			fmt.Fprint(w, `{"data": {"status": "stopped", "exitstatus": "OK"}}`)
+		}
+	}))
+	defer server.Close()
+	c := connect(t, api.Config{Endpoints: []string{server.URL}, Token: "a@b!c=s3cret", Fingerprint: api.Fingerprint(server.Certificate())})
+	err := c.Upload(t.Context(), api.File{Node: "pve1", Storage: "local", Content: "import", Name: "a.raw", Data: strings.NewReader("a"), Size: 1})
+	if err != nil || uploads.Load() != 2 {
+		t.Errorf("%d uploads, and %v", uploads.Load(), err)
 	}
 }
 

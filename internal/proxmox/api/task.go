@@ -103,5 +103,10 @@ func (c *Client) taskError(ctx context.Context, task Task, exit string) error {
 	if e.Kind == Refused && busyWords.MatchString(strings.Join(e.Log, "\n")) {
 		e.Kind = Busy
 	}
+	// Deleting a storage's last upload removes its folder, even from under another
+	// upload. The next request makes it again.
+	if slices.Contains([]string{"imgcopy", "download"}, task.Type()) && strings.Contains(exit, "No such file or directory") {
+		e.Kind = Unreached
+	}
 	return e
 }
