@@ -100,8 +100,10 @@ func TestUploadOutlivesItsFolder(t *testing.T) {
 		case strings.HasSuffix(r.URL.Path, "/upload"):
 			uploads.Add(1)
 			fmt.Fprint(w, `{"data": "UPID:pve1:0:0:0:imgcopy::root@pam:"}`)
+		case strings.HasSuffix(r.URL.Path, "/log"):
+			fmt.Fprint(w, `{"data": [{"t": "scp: dest open: No such file or directory"}]}`)
 		case uploads.Load() == 1:
-			fmt.Fprint(w, `{"data": {"status": "stopped", "exitstatus": "import failed: cp: cannot create regular file: No such file or directory"}}`)
+			fmt.Fprint(w, `{"data": {"status": "stopped", "exitstatus": "import failed: scp: failed to upload file"}}`)
 		default:
 			fmt.Fprint(w, `{"data": {"status": "stopped", "exitstatus": "OK"}}`)
 		}

@@ -105,7 +105,7 @@ func (c *Client) taskError(ctx context.Context, task Task, exit string) error {
 	}
 	// Deleting a storage's last upload removes its folder, even from under another
 	// upload. The next request makes it again.
-	if slices.Contains([]string{"imgcopy", "download"}, task.Type()) && strings.Contains(exit, "No such file or directory") {
+	if slices.Contains([]string{"imgcopy", "download"}, task.Type()) && strings.Contains(e.Error(), "No such file or directory") {
 		e.Kind = Unreached
 	}
 	return e
