@@ -22,6 +22,8 @@ linters:
           files:
             - "**/internal/libvirt/**"
             - "**/internal/machine/**"
+            - "**/internal/proxmox/**"
+            - "**/internal/reconcile/**"
           deny:
             - pkg: github.com/hashicorp/terraform-plugin
               desc: drivers and the model know nothing of the engine

@@ -80,7 +80,7 @@ func anywhere(t *testing.T, test func(c *cluster)) {
 	}
 	c := newCluster(t, "tofu", login)
 	c.env = append(c.env, "GUESTFORM_TOKEN="+login.Token, "GUESTFORM_FINGERPRINT="+login.Fingerprint, "GUESTFORM_CA_FILE="+login.CAFile)
-	c.archive = os.Getenv("GUESTFORM_TEST_PVE_TEMPLATE")
+	c.archive = os.Getenv("GUESTFORM_TEST_PVE_CONTAINER")
 	t.Cleanup(func() {
 		// The state holds only what this test made, its template included.
 		if r := c.try("destroy", "-auto-approve"); r.code != 0 {
@@ -127,7 +127,7 @@ func (c *cluster) vm(label, body string) string {
 
 func (c *cluster) container(label, body string) string {
 	if c.archive == "" {
-		c.t.Skip("GUESTFORM_TEST_PVE_TEMPLATE names no container template")
+		c.t.Skip("GUESTFORM_TEST_PVE_CONTAINER names no container template")
 	}
 	return fmt.Sprintf("resource \"guestform_machine\" %q {\n  name = %q\n  kind = \"container\"\n  image = %q\n  disk = \"1GiB\"\n  wait_for = \"address\"\n%s\n}\n",
 		label, c.prefix+label, c.archive, body)

@@ -28,7 +28,9 @@ func TestMain(m *testing.M) {
 		return
 	}
 	// The sandbox has no route to a real cluster, and the libvirt tests need the sandbox.
-	_ = flag.Set("test.run", "^TestProxmox")
+	if flag.Parse(); flag.Lookup("test.run").Value.String() == "" {
+		_ = flag.Set("test.run", "^TestProxmox")
+	}
 	m.Run()
 }
 

@@ -56,7 +56,7 @@ func (r *machineResource) Schema(_ context.Context, _ resource.SchemaRequest, re
 				"It grows while the machine runs, and never shrinks.", sizeOfAtLeast(size.MiB)...),
 			"disks": schema.MapNestedAttribute{
 				Optional: true, Computed: true,
-				MarkdownDescription: "Data disks by name. Linux lists each as `/dev/disk/by-id/virtio-NAME`. They are added while the machine runs.",
+				MarkdownDescription: "Data disks by name. Linux lists each under `/dev/disk/by-id`, ending in its name. They are added while the machine runs.",
 				NestedObject: schema.NestedAttributeObject{Attributes: map[string]schema.Attribute{
 					"size":   optional("The size of a disk that is deleted with the machine, or when it leaves this map.", sizeOfAtLeast(size.MiB)...),
 					"volume": optional("The `id` of a `guestform_volume` to attach. Detaching it restarts the machine, so that its data is flushed.", notEmpty()...),
