@@ -115,9 +115,9 @@ func TestEverydayCommands(t *testing.T) {
 	rest()
 	equal(t, "attach's exit status", attach.ProcessState.ExitCode(), 0)
 
-	first := l.boot("vm")
+	first := l.boot()
 	l.run("restart", "vm")
-	equal(t, "the same boot after a restart", l.boot("vm") == first, false)
+	equal(t, "the same boot after a restart", l.boot() == first, false)
 	l.run("stop", "guestform_machine.vm")
 	equal(t, "state", l.virsh("domstate", "vm"), "shut off")
 	l.try("plan", "-detailed-exitcode").exits(2)

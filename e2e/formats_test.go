@@ -42,7 +42,7 @@ func TestFormat1OpensOnLibvirt(t *testing.T) {
 			l.virsh("vol-create-as", "default", filepath.Base(path), "1G", "--format", "qcow2")
 		}
 	}
-	l.define("define", format1("libvirt/domain.xml"))
+	l.define(format1("libvirt/domain.xml"))
 	l.opensFormat1("libvirt", "old")
 	l.destroyLeavesOnlyBases(1)
 }

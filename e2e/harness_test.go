@@ -160,7 +160,7 @@ func (p *project) converge(args ...string) result {
 
 func (p *project) planIsEmpty() { p.t.Helper(); p.run("plan", "-detailed-exitcode") }
 
-func (p *project) destroy() result { p.t.Helper(); return p.run("destroy", "-auto-approve") }
+func (p *project) destroy() { p.t.Helper(); p.run("destroy", "-auto-approve") }
 
 // refuses applies, and expects exactly one error that has all of the phrases.
 func (p *project) refuses(phrases ...string) result {

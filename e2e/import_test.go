@@ -64,7 +64,7 @@ func (l *lab) handMade() {
 	l.virsh("pool-start", "default", "--build")
 	l.virsh("vol-create-as", "default", "legacy.qcow2", "2G", "--format", "qcow2")
 	l.virsh("vol-create-as", "default", "photos.qcow2", "1G", "--format", "qcow2")
-	l.define("define", `<domain type='qemu'><name>legacy</name><description>do not touch</description>
+	l.define(`<domain type='qemu'><name>legacy</name><description>do not touch</description>
 <memory unit='MiB'>96</memory><vcpu>2</vcpu><os><type machine='pc'>hvm</type></os>
 <cpu><topology sockets='2' cores='1' threads='1'/></cpu><devices>
 <disk type='volume'><driver type='qcow2'/><source pool='default' volume='legacy.qcow2'/><target dev='vda'/><serial>root</serial></disk>
@@ -154,7 +154,7 @@ func TestAGuestIsItsIdentity(t *testing.T) {
 
 	// A stranger that takes its name is never touched.
 	l.virsh("undefine", "vm")
-	l.define("define", `<domain type='qemu'><name>vm</name><memory unit='MiB'>64</memory><os><type>hvm</type></os></domain>`)
+	l.define(`<domain type='qemu'><name>vm</name><memory unit='MiB'>64</memory><os><type>hvm</type></os></domain>`)
 	before := l.everything()
 	l.refuses("already exists")
 	l.destroy()
@@ -166,8 +166,8 @@ func TestDestroySparesADiskThatAnotherMachineUses(t *testing.T) {
 	l := newLab(t, "tofu")
 	l.set("running = false")
 	l.apply()
-	l.define("define", `<domain type='qemu'><name>rescue</name><memory unit='MiB'>64</memory><os><type>hvm</type></os><devices>
-<disk type='file'><driver type='qcow2'/><source file='`+l.disk("vm", "root").Source.File.File+`'/><target dev='vda'/></disk></devices></domain>`)
+	l.define(`<domain type='qemu'><name>rescue</name><memory unit='MiB'>64</memory><os><type>hvm</type></os><devices>
+<disk type='file'><driver type='qcow2'/><source file='` + l.disk("vm", "root").Source.File.File + `'/><target dev='vda'/></disk></devices></domain>`)
 	before := l.everything()
 	l.try("destroy", "-auto-approve").exits(1).says(`machine "rescue" uses it too`)
 	equal(t, "the host", l.everything(), before)

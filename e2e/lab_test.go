@@ -58,14 +58,13 @@ func (l *lab) bootSector(code string) {
 
 func (l *lab) virsh(args ...string) string { l.t.Helper(); return l.daemon.Virsh(l.t, args...) }
 
-// define gives virsh a definition: verb is "define", "net-define" and so on.
-func (l *lab) define(verb, xml string) {
+func (l *lab) define(xml string) {
 	l.t.Helper()
 	path := filepath.Join(l.t.TempDir(), "definition.xml")
 	if err := os.WriteFile(path, []byte(xml), 0o644); err != nil {
 		l.t.Fatal(err)
 	}
-	l.virsh(verb, path)
+	l.virsh("define", path)
 }
 
 // domain returns what is in force: the live definition of a machine that runs.
@@ -78,8 +77,8 @@ func (l *lab) domain(name string) libvirtxml.Domain {
 	return dom
 }
 
-// boot is a number that changes whenever the machine is powered on.
-func (l *lab) boot(name string) string { l.t.Helper(); return l.virsh("domid", name) }
+// boot is a number that changes whenever the machine vm is powered on.
+func (l *lab) boot() string { l.t.Helper(); return l.virsh("domid", "vm") }
 
 func (l *lab) macs(name string) string {
 	l.t.Helper()
@@ -102,9 +101,10 @@ func (l *lab) disk(name, serial string) libvirtxml.DomainDisk {
 	return libvirtxml.DomainDisk{}
 }
 
-func (l *lab) capacity(name, serial string) int64 {
+// capacity returns the size of a disk of the machine vm.
+func (l *lab) capacity(serial string) int64 {
 	l.t.Helper()
-	fields := strings.Fields(l.virsh("domblkinfo", name, l.disk(name, serial).Target.Dev))
+	fields := strings.Fields(l.virsh("domblkinfo", "vm", l.disk("vm", serial).Target.Dev))
 	capacity, err := strconv.ParseInt(fields[1], 10, 64)
 	if err != nil {
 		l.t.Fatal(err)

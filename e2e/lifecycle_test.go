@@ -21,11 +21,11 @@ func TestLifecycle(t *testing.T) {
 		l.daemon.AddDefaultNetwork(t)
 		l.set(`memory = "128MiB"` + "\n" + `disk = "2GiB"`)
 		l.converge().says("1 added")
-		id, mac, first := l.state("vm").Attributes.ID, l.macs("vm"), l.boot("vm")
+		id, mac, first := l.state("vm").Attributes.ID, l.macs("vm"), l.boot()
 		equal(t, "id", l.domain("vm").UUID, id)
 		equal(t, "MAC in state", l.state("vm").Attributes.Networks[0].MAC, mac)
 		equal(t, "memory", l.domain("vm").Memory.Value, 128<<10)
-		equal(t, "disk", l.capacity("vm", "root"), 2*gib)
+		equal(t, "disk", l.capacity("root"), 2*gib)
 		if strings.Contains(l.stateText(), "PRIVATE KEY") || strings.Contains(l.virsh("dumpxml", "vm"), "PRIVATE KEY") {
 			t.Fatal("a private key is in the state or the marker")
 		}
@@ -36,15 +36,15 @@ func TestLifecycle(t *testing.T) {
 
 		l.set(`memory = "128MiB"` + "\n" + `disk = "3GiB"`)
 		l.converge().says("1 changed, 0 destroyed").omits("restart")
-		equal(t, "disk", l.capacity("vm", "root"), 3*gib)
-		equal(t, "boot after growing a disk", l.boot("vm"), first)
+		equal(t, "disk", l.capacity("root"), 3*gib)
+		equal(t, "boot after growing a disk", l.boot(), first)
 
 		l.set(`memory = "256MiB"` + "\n" + `disk = "4GiB"` + "\ncpus = 2")
 		l.converge().says(`Machine "vm" will restart`, "cpus and memory", "1 changed, 0 destroyed")
 		dom := l.domain("vm")
 		equal(t, "memory", dom.Memory.Value, 256<<10)
 		equal(t, "cpus", dom.VCPU.Value, 2)
-		equal(t, "disk", l.capacity("vm", "root"), 4*gib)
+		equal(t, "disk", l.capacity("root"), 4*gib)
 		equal(t, "id", dom.UUID, id)
 		equal(t, "MAC", l.macs("vm"), mac)
 		equal(t, "state", l.virsh("domstate", "vm"), "running")
@@ -104,13 +104,13 @@ func TestDisks(t *testing.T) {
 	l := newLab(t, "tofu")
 	l.set(small + `disks = { data = { size = "1GiB" } }`)
 	l.converge()
-	first := l.boot("vm")
+	first := l.boot()
 
 	l.set(small + `disks = { data = { size = "2GiB" }, cache = { size = "512MiB" }, logs = { size = "1GiB" } }`)
 	l.converge().omits("restart")
-	equal(t, "boot after adding and growing disks", l.boot("vm"), first)
-	equal(t, "data", l.capacity("vm", "data"), 2*gib)
-	equal(t, "cache", l.capacity("vm", "cache"), gib/2)
+	equal(t, "boot after adding and growing disks", l.boot(), first)
+	equal(t, "data", l.capacity("data"), 2*gib)
+	equal(t, "cache", l.capacity("cache"), gib/2)
 	equal(t, "data's slot, though cache sorts first", l.disk("vm", "data").Target.Dev, "vdb")
 	logs, cache := l.disk("vm", "logs"), l.disk("vm", "cache").Source.File.File
 
@@ -144,12 +144,12 @@ func TestVolumeOutlivesItsMachines(t *testing.T) {
 	l.set(attached, volume("1GiB"))
 	l.converge()
 	l.stamp("vm", "keep")
-	first, path := l.boot("vm"), l.state("keep").Attributes.Path
+	first, path := l.boot(), l.state("keep").Attributes.Path
 
 	l.set(attached, volume("2GiB"))
 	l.converge().says("0 added, 1 changed, 0 destroyed")
-	equal(t, "size", l.capacity("vm", "keep"), 2*gib)
-	equal(t, "boot after growing the volume", l.boot("vm"), first)
+	equal(t, "size", l.capacity("keep"), 2*gib)
+	equal(t, "boot after growing the volume", l.boot(), first)
 
 	l.set(attached, volume("1GiB"))
 	l.refuses("shrinking it to 1GiB would destroy data", `"2GiB" or more`)
@@ -281,12 +281,12 @@ func TestCloudInitPolicies(t *testing.T) {
 	config("first", "")
 	l.converge().omits("will not run")
 	delivered("first")
-	before, meta, boot := l.state("vm").Attributes, l.seed("vm", "meta-data"), l.boot("vm")
+	before, meta, boot := l.state("vm").Attributes, l.seed("vm", "meta-data"), l.boot()
 
 	config("second", "")
 	l.converge().says("will not run its changed cloud-init settings")
 	delivered("first")
-	equal(t, "boot under keep", l.boot("vm"), boot)
+	equal(t, "boot under keep", l.boot(), boot)
 	equal(t, "meta-data under keep", l.seed("vm", "meta-data"), meta)
 	equal(t, "files", len(l.files()), 4)
 

@@ -33,12 +33,12 @@ func TestAStalePlanRestartsNothing(t *testing.T) {
 	l := newLab(t, "terraform")
 	l.set(small)
 	l.apply()
-	boot := l.boot("vm")
+	boot := l.boot()
 	l.set(small + `tags = ["web"]`)
 	l.run("plan", "-out=saved")
 	l.virsh("setmaxmem", "vm", "128M", "--config")
 	l.try("apply", "saved").exits(1).says("changed outside guestform", "plan again")
-	equal(t, "boot", l.boot("vm"), boot)
+	equal(t, "boot", l.boot(), boot)
 }
 
 func TestAFailedBootIsNotForgotten(t *testing.T) {

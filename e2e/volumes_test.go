@@ -10,8 +10,8 @@ import (
 	"testing"
 )
 
-func volume(label, body string) string {
-	return fmt.Sprintf("resource \"guestform_volume\" %q {\n name = %[1]q\n size = \"1GiB\"\n%s\n}\n", label, body)
+func volume(label string) string {
+	return fmt.Sprintf("resource \"guestform_volume\" %q {\n name = %[1]q\n size = \"1GiB\"\n}\n", label)
 }
 
 func TestADiskBecomesAVolumeAndOutlivesItsMachine(t *testing.T) {
@@ -20,12 +20,12 @@ func TestADiskBecomesAVolumeAndOutlivesItsMachine(t *testing.T) {
 	l.set(small + `disks = { data = { size = "1GiB" } }`)
 	l.apply()
 	l.stamp("vm", "data")
-	path, boot := l.disk("vm", "data").Source.File.File, l.boot("vm")
+	path, boot := l.disk("vm", "data").Source.File.File, l.boot()
 	keep := fmt.Sprintf("resource \"guestform_volume\" \"keep\" {\n name = %q\n size = \"1GiB\"\n}\n", filepath.Base(path))
 	l.set(small+`disks = { data = { volume = guestform_volume.keep.id } }`, keep)
 	l.run("import", "guestform_volume.keep", "default/"+filepath.Base(path))
 	l.converge().omits("will be lost", "restart")
-	equal(t, "boot", l.boot("vm"), boot)
+	equal(t, "boot", l.boot(), boot)
 	l.write("%s", keep)
 	l.converge()
 	l.hasStamp(path)
@@ -37,7 +37,7 @@ func TestANewVolumeOfTheSameNameReachesItsMachine(t *testing.T) {
 	l.set(small + `disks = { data = { size = "1GiB" } }`)
 	l.apply()
 	// The size is respelt while the volume beside it is unknown.
-	l.set(small+`disks = { data = { size = "1G" }, keep = { volume = guestform_volume.keep.id } }`, volume("keep", ""))
+	l.set(small+`disks = { data = { size = "1G" }, keep = { volume = guestform_volume.keep.id } }`, volume("keep"))
 	l.converge()
 
 	l.converge("-replace=guestform_volume.keep").says("will restart")
@@ -58,7 +58,7 @@ func TestTwoMachinesCannotSwapVolumesInOneApply(t *testing.T) {
 		with := func(label string) string {
 			return "running = false\ndisks = { d = { volume = guestform_volume." + label + ".id } }"
 		}
-		l.set(with(first), l.blank("other", with(second)), volume("a", ""), volume("b", ""))
+		l.set(with(first), l.blank("other", with(second)), volume("a"), volume("b"))
 	}
 	config("a", "b")
 	l.apply()
@@ -86,7 +86,7 @@ func TestAStrangersDiskInOurSlotIsLeftAlone(t *testing.T) {
 func TestAnUndefinedPoolIsNotAnEmptyOne(t *testing.T) {
 	t.Parallel()
 	l := newLab(t, "tofu")
-	l.set("running = false", volume("keep", ""))
+	l.set("running = false", volume("keep"))
 	l.apply()
 	state := l.stateText()
 	l.virsh("pool-destroy", "default")

@@ -91,10 +91,10 @@ func counterpart(parent, e *etree.Element) *etree.Element {
 
 // repeats reports whether e is one of a list rather than a setting.
 func repeats(e *etree.Element) bool {
-	switch parent := e.Parent(); {
-	case parent.Tag == "devices":
+	switch parent := e.Parent(); parent.Tag {
+	case "devices":
 		return !slices.Contains([]string{"emulator", "memballoon", "video"}, e.Tag)
-	case parent.Tag == "commandline":
+	case "commandline":
 		return true
 	default:
 		return e.SelectAttr("name") == nil && len(parent.SelectElements(e.FullTag())) > 1

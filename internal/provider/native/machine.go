@@ -98,7 +98,7 @@ func (r *machineResource) finish(ctx context.Context, diags *diag.Diagnostics, p
 		outcome += " at " + now.Address.ValueString()
 	}
 	r.opts.Progress.Finish(m.Name, outcome, !diags.HasError())
-	if known(plan.Address) && known(now.Address) && !(plan.Address.Equal(now.Address) && plan.SSHPort.Equal(now.SSHPort)) {
+	if known(plan.Address) && known(now.Address) && (!plan.Address.Equal(now.Address) || known(plan.SSHPort) && !plan.SSHPort.Equal(now.SSHPort)) {
 		diags.AddWarning(fmt.Sprintf("Machine %s has a new address", plan.Name),
 			fmt.Sprintf("It is now at %s, port %s. Apply again to update the outputs.", now.Address, now.SSHPort))
 	}
