@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/guestform/guestform/internal/cloudinit"
+	"github.com/guestform/guestform/internal/hypervisor"
 	"github.com/guestform/guestform/internal/machine"
 )
 
@@ -28,10 +29,16 @@ func (a *app) logsCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		if *inGuest {
+		// Proxmox keeps no record of a console, so only the guest has a past to show.
+		cluster := hypervisor.IsProxmox(v.URL) && v.live.Kind == machine.VM
+		if *inGuest || cluster && !*follow {
 			err = a.ssh(ctx, f, v, []string{"-n", "--", readAsRoot(*follow)})
 		} else if err = showConsole(ctx, a.Stdout, v, *follow); errors.Is(err, machine.ErrNoConsoleLog) {
-			err = fmt.Errorf("%w. Watch its console with: %s attach %s", err, a.invocation(), f.handle(v.member))
+			advice := "Watch its console with: " + a.invocation() + " attach"
+			if cluster {
+				advice = "Follow its cloud-init log with: " + a.invocation() + " logs -f -cloud-init"
+			}
+			err = fmt.Errorf("%w. %s %s", err, advice, f.handle(v.member))
 		}
 		if *follow && ctx.Err() != nil {
 			return nil //nolint:nilerr // Ctrl-C is how following ends
