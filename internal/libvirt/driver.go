@@ -70,6 +70,15 @@ func (d *Driver) Connect(ctx context.Context) error {
 	return err
 }
 
+// Nodes implements machine.Driver.
+func (d *Driver) Nodes(ctx context.Context) ([]machine.Node, error) {
+	c, err := d.connect(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return []machine.Node{{Name: c.host.name, Online: true, CPUs: c.host.cpus, Memory: c.host.memory}}, nil
+}
+
 // Node implements machine.SingleHost.
 func (d *Driver) Node(ctx context.Context) (string, error) {
 	c, err := d.connect(ctx)

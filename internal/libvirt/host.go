@@ -32,6 +32,7 @@ const (
 type host struct {
 	name    string
 	version uint64
+	cpus    int
 	memory  size.Bytes
 	caps    libvirtxml.Caps
 }
@@ -43,11 +44,11 @@ func readHost(rpc *virt.Libvirt) (h host, err error) {
 	if h.version, err = rpc.ConnectGetLibVersion(); err != nil {
 		return h, err
 	}
-	_, kib, _, _, _, _, _, _, err := rpc.NodeGetInfo()
+	_, kib, cpus, _, _, _, _, _, err := rpc.NodeGetInfo()
 	if err != nil {
 		return h, err
 	}
-	h.memory = size.Bytes(kib) * size.KiB
+	h.cpus, h.memory = int(cpus), size.Bytes(kib)*size.KiB
 	caps, err := rpc.ConnectGetCapabilities()
 	if err != nil {
 		return h, err

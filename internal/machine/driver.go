@@ -20,6 +20,8 @@ type Driver interface {
 	URL() string
 	// Connect checks that the hypervisor can be reached.
 	Connect(ctx context.Context) error
+	// Nodes returns the hosts that machines can be on, by name.
+	Nodes(ctx context.Context) ([]Node, error)
 	Close() error
 }
 

@@ -6,6 +6,14 @@ import (
 	"github.com/guestform/guestform/internal/size"
 )
 
+// Node is a host. CPUs and Memory are zero where it does not tell.
+type Node struct {
+	Name   string
+	Online bool
+	CPUs   int
+	Memory size.Bytes
+}
+
 // ImageSpec asks for an image to be kept on the hypervisor.
 type ImageSpec struct {
 	Source   string

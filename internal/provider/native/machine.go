@@ -224,18 +224,11 @@ func (r *machineResource) ImportState(ctx context.Context, req resource.ImportSt
 		return
 	}
 	summary := r.cannot("import", text(req.ID))
-	id, err := r.driver.Find(ctx, req.ID)
-	if errors.Is(err, machine.ErrNotFound) {
-		err = fmt.Errorf("%s has no machine with that name or id: check its spelling, and the provider's url", r.driver.URL())
-	}
+	m, err := r.lookUp(ctx, req.ID)
 	if fail(&resp.Diagnostics, summary, err) {
 		return
 	}
-	m, err := r.driver.Get(ctx, id)
-	if fail(&resp.Diagnostics, summary, err) {
-		return
-	}
-	inputs, err := r.driver.Inputs(ctx, id)
+	inputs, err := r.driver.Inputs(ctx, m.ID)
 	if fail(&resp.Diagnostics, summary, err) {
 		return
 	}

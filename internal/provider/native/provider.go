@@ -122,7 +122,7 @@ func (p *Provider) Configure(ctx context.Context, req provider.ConfigureRequest,
 		return
 	}
 	s := &session{opts: p.opts, project: project}
-	resp.ResourceData = s
+	resp.ResourceData, resp.DataSourceData = s, s
 	if !req.Config.Raw.IsFullyKnown() {
 		return
 	}
@@ -158,4 +158,9 @@ func (p *Provider) Resources(context.Context) []func() resource.Resource {
 }
 
 // DataSources implements provider.Provider.
-func (p *Provider) DataSources(context.Context) []func() datasource.DataSource { return nil }
+func (p *Provider) DataSources(context.Context) []func() datasource.DataSource {
+	return []func() datasource.DataSource{
+		func() datasource.DataSource { return &machineSource{source{name: "machine"}} },
+		func() datasource.DataSource { return &nodesSource{source{name: "nodes"}} },
+	}
+}

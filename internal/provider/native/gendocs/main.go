@@ -40,6 +40,9 @@ func page() (string, error) {
 		return "", err
 	}
 	schemas.ResourceSchemas["provider"] = schemas.Provider
+	for name, schema := range schemas.DataSourceSchemas {
+		schemas.ResourceSchemas["data."+name] = schema
+	}
 	text := template
 	for name, schema := range schemas.ResourceSchemas {
 		slot := "{{" + name + "}}\n"
