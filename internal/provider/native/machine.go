@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/hashicorp/terraform-plugin-framework/diag"
@@ -144,7 +145,7 @@ func (r *machineResource) Update(ctx context.Context, req resource.UpdateRequest
 	ctx, cancel := context.WithTimeout(ctx, cmp.Or(plan.timeouts().Update, machine.DefaultUpdateTimeout))
 	defer cancel()
 
-	if fail(diags, r.cannot("change", state.Name), r.checkStillAsPlanned(ctx, state)) {
+	if fail(diags, r.cannot("change", state.Name), r.checkStillAsPlanned(ctx, state, plan)) {
 		return
 	}
 	done, err := r.driver.Update(ctx, state.Identity.ValueString(), r.updateSpec(config, plan, state))
@@ -168,17 +169,29 @@ func (r *machineResource) Update(ctx context.Context, req resource.UpdateRequest
 }
 
 // checkStillAsPlanned refuses a plan that the machine has outgrown. Applying it
-// would undo someone's change, with a restart that it never mentioned.
-func (r *machineResource) checkStillAsPlanned(ctx context.Context, state machineModel) error {
+// would undo someone's change, with a restart or a loss that it never mentioned.
+func (r *machineResource) checkStillAsPlanned(ctx context.Context, state, plan machineModel) error {
 	m, err := r.driver.Get(ctx, state.Identity.ValueString())
 	if err != nil {
 		return err
 	}
-	was := state.spec()
-	if m.Name != was.Name || m.CPUs != was.CPUs || m.Memory != was.Memory || m.Firmware != was.Firmware || m.Storage != was.Storage || !slices.Equal(m.NICs, was.NICs) {
+	if outgrown(m, state, plan) {
 		return errors.New("it was changed outside guestform since the state was last refreshed: plan again")
 	}
 	return nil
+}
+
+func outgrown(m machine.Machine, state, plan machineModel) bool {
+	was, nodes := state.spec(), plan.spec().Nodes
+	// A disk may have gone, as a volume that this apply deletes has.
+	for name := range m.Disks {
+		if _, seen := was.Disks[name]; !seen {
+			return true
+		}
+	}
+	strayed := m.Node != state.Node.ValueString() && len(nodes) > 0 && !slices.Contains(nodes, m.Node)
+	return strayed || m.Name != was.Name || m.CPUs != was.CPUs || m.Memory != was.Memory || m.Firmware != was.Firmware || m.Storage != was.Storage ||
+		!slices.Equal(m.NICs, was.NICs) || !slices.Equal(m.DNS, was.DNS) || !maps.Equal(m.Proxmox, was.Proxmox)
 }
 
 // gone is base.gone, which also takes another host behind the same URL for another hypervisor.

@@ -84,3 +84,24 @@ func TestUnknownArgumentsAreNotTakenForRemovals(t *testing.T) {
 		t.Errorf("got %+v, with %q open", got, open)
 	}
 }
+
+func TestAPlanIsRefusedOnceTheMachineHasOutgrownIt(t *testing.T) {
+	state := existing()
+	plan := state
+	plan.Nodes = listOf([]string{"host", "other"})
+	for name, c := range map[string]struct {
+		change  func(*machine.Machine)
+		refused bool
+	}{
+		"a disk is gone":        {func(m *machine.Machine) { clear(m.Disks) }, false},
+		"on an allowed node":    {func(m *machine.Machine) { m.Node = "other" }, false},
+		"a disk was added":      {func(m *machine.Machine) { m.Disks["scsi2"] = machine.Disk{Size: size.GiB} }, true},
+		"on a forbidden node":   {func(m *machine.Machine) { m.Node = "third" }, true},
+		"a raw key has changed": {func(m *machine.Machine) { m.Proxmox = map[string]string{"cpu": "host"} }, true},
+	} {
+		m := machine.Machine{Spec: state.spec(), Node: "host"}
+		if c.change(&m); outgrown(m, state, plan) != c.refused {
+			t.Errorf("%s: refused is %t", name, !c.refused)
+		}
+	}
+}
