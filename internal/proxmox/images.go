@@ -162,11 +162,17 @@ func archiveImage(volume, node string) machine.Image {
 
 // GetImage implements machine.Images.
 func (d *Driver) GetImage(ctx context.Context, id string) (machine.Image, error) {
+	return d.GetTemplate(ctx, id, 0)
+}
+
+// GetTemplate is GetImage for the one copy that has this VMID, or for any if it is 0.
+func (d *Driver) GetTemplate(ctx context.Context, id string, vmid int) (machine.Image, error) {
 	if parts := archiveVolume.FindStringSubmatch(id); parts != nil {
 		volume, node, err := d.findArchive(ctx, archive{storage: parts[1], file: parts[2]}, "")
 		return archiveImage(volume, node), err
 	}
 	all, err := d.copiesOf(ctx, id)
+	all = slices.DeleteFunc(all, func(t template) bool { return vmid != 0 && t.vmid != vmid })
 	if err != nil {
 		return machine.Image{}, err
 	} else if len(all) > 0 {

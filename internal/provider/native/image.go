@@ -160,6 +160,20 @@ func (r *imageResource) pin(ctx context.Context, spec machine.ImageSpec, pin str
 	return img, err
 }
 
+// templateKeeper is a driver that keeps a copy of an image on each storage.
+type templateKeeper interface {
+	GetTemplate(ctx context.Context, id string, templateID int) (machine.Image, error)
+}
+
+// get reads the copy that state is about. Another's template_id would replace
+// the machines that are cloned from this one.
+func (r *imageResource) get(ctx context.Context, state imageModel) (machine.Image, error) {
+	if keeper, ok := r.driver.(templateKeeper); ok {
+		return keeper.GetTemplate(ctx, state.ID.ValueString(), int(state.TemplateID.ValueInt64()))
+	}
+	return r.driver.GetImage(ctx, state.ID.ValueString())
+}
+
 // Read implements resource.Resource. An image that is gone only loses its path,
 // and the next apply puts the same bytes back.
 func (r *imageResource) Read(ctx context.Context, req resource.ReadRequest, resp *resource.ReadResponse) {
@@ -167,7 +181,7 @@ func (r *imageResource) Read(ctx context.Context, req resource.ReadRequest, resp
 	if resp.Diagnostics.Append(req.State.Get(ctx, &state)...); resp.Diagnostics.HasError() || !r.online(&resp.Diagnostics) {
 		return
 	}
-	img, err := r.driver.GetImage(ctx, state.ID.ValueString())
+	img, err := r.get(ctx, state)
 	switch gone, err := r.gone(err, state.URL); {
 	case gone && state.Format.IsNull():
 		// It is being imported, and was never there.
@@ -195,6 +209,14 @@ func (r *imageResource) Update(ctx context.Context, req resource.UpdateRequest, 
 	kept.Pin = cmp.Or(kept.Pin, owner.NewToken()[:12])
 	byID := plan.spec()
 	byID.Source, byID.Checksum = plan.ID.ValueString(), ""
+	if known(plan.TemplateID) {
+		// The default storage may be another by now.
+		current, err := r.get(ctx, state)
+		if fail(diags, r.cannot("change", plan.label()), err) {
+			return
+		}
+		byID.Storage, byID.Node = current.Storage, current.Node
+	}
 	img, err := r.pin(ctx, byID, kept.Pin, plan.ID)
 	// The source is needed if neither cache has the bytes, or to check a new checksum.
 	if err != nil || known(plan.Checksum) && state.Checksum.IsNull() {
