@@ -219,6 +219,17 @@ func (d *Driver) findArchive(ctx context.Context, a archive, prefer string) (vol
 	return "", "", fmt.Errorf(`no node has the container template %s: download it there, or use a name such as "debian:13" (%w)`, volume, machine.ErrNotFound)
 }
 
+// heldArchive returns a's volume if node has it, on store if that is not empty.
+func (d *Driver) heldArchive(ctx context.Context, a archive, node, store string) (volume string, err error) {
+	held, err := d.archives(ctx, node, time.Now())
+	for _, v := range held {
+		if strings.HasSuffix(v, ":vztmpl/"+a.file) && (store == "" || strings.HasPrefix(v, store+":")) {
+			volume = v
+		}
+	}
+	return volume, err
+}
+
 // ensureArchive returns a's volume and a node that has it, which is the given one
 // unless a is a volume of another. store names the storage to put it on, if any.
 func (d *Driver) ensureArchive(ctx context.Context, a archive, node, store, subject string) (volume, _ string, err error) {
@@ -229,13 +240,8 @@ func (d *Driver) ensureArchive(ctx context.Context, a archive, node, store, subj
 	if err != nil {
 		return "", "", err
 	}
-	look := func() error {
-		held, err := d.archives(ctx, node, time.Now())
-		for _, v := range held {
-			if strings.HasSuffix(v, ":vztmpl/"+a.file) && (store == "" || strings.HasPrefix(v, store+":")) {
-				volume = v
-			}
-		}
+	look := func() (err error) {
+		volume, err = d.heldArchive(ctx, a, node, store)
 		return err
 	}
 	err = d.locks.hold(ctx, "archive "+a.file+s.scope(), func() error {

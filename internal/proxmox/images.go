@@ -68,12 +68,18 @@ func renameArg(err error, from, to string) error {
 
 // PlanImage implements machine.Images.
 func (d *Driver) PlanImage(ctx context.Context, spec machine.ImageSpec) (string, error) {
-	if _, err := d.checkImage(ctx, spec); err != nil {
+	store, err := d.checkImage(ctx, spec)
+	if err != nil {
 		return "", err
 	}
 	src, err := d.locate(ctx, spec, false, "")
 	if err != nil {
 		return "", &machine.ArgError{Arg: "source", Err: err}
+	}
+	if a := src.archive; a.storage != "" {
+		return a.storage + ":vztmpl/" + a.file, nil
+	} else if spec.Kind == machine.Container {
+		return d.heldArchive(ctx, a, store.node, spec.Storage)
 	}
 	if src.digest == "" || !d.cfg.Images.Settled(image.Request{Source: spec.Source, Checksum: spec.Checksum}) {
 		return "", nil

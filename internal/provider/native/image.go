@@ -106,7 +106,10 @@ func (r *imageResource) ModifyPlan(ctx context.Context, req resource.ModifyPlanR
 		if r.checking(diags) && known(plan.Source) && !plan.Kind.IsUnknown() {
 			id, err := r.driver.PlanImage(ctx, plan.spec())
 			fail(diags, r.cannot("create", plan.label()), err)
-			plan.ID = or(text(id), unknown)
+			// A container template's id also depends on where it goes.
+			if plan.spec().Kind != machine.Container || req.Config.Raw.IsFullyKnown() {
+				plan.ID = or(text(id), unknown)
+			}
 		}
 		diags.Append(resp.Plan.Set(ctx, plan)...)
 		return
@@ -128,6 +131,11 @@ func (r *imageResource) ModifyPlan(ctx context.Context, req resource.ModifyPlanR
 	}
 	if !plan.Checksum.IsNull() && !state.Checksum.IsNull() && !plan.Checksum.Equal(state.Checksum) {
 		resp.RequiresReplace.Append(path.Root("checksum"))
+	}
+	if on, _, isFile := strings.Cut(state.ID.ValueString(), ":vztmpl/"); isFile && len(resp.RequiresReplace) == 0 && !r.opts.Unchecked &&
+		known(plan.Storage) && !plan.Storage.Equal(state.Storage) && plan.Storage.ValueString() != on {
+		fail(diags, r.cannot("change", plan.label()), machine.Argf("storage",
+			"a container template's id names its storage, so it stays on %q: put storage back, and add another guestform_image for %s", on, plan.Storage))
 	}
 	diags.Append(resp.Plan.Set(ctx, plan)...)
 }
