@@ -170,12 +170,14 @@ func (ch *change) diffPower(g *guest, have, want machine.Spec, node string) (err
 	vm, migrates := g.isVM(), node != g.node
 	plugs := len(ch.disks.Add)+len(ch.disks.Remove) > 0
 	remounts := slices.ContainsFunc(sortedNames(have.Disks), func(name string) bool { return have.Disks[name].Path != want.Disks[name].Path })
+	// Only a new start opens a volume that was deleted under it and made again.
+	reopens := slices.ContainsFunc(sortedNames(have.Disks), func(name string) bool { return slices.Contains(want.FreshVolumes, have.Disks[name].Volume) })
 	reasons := holding(
 		reason{"name", ch.rename && (!vm || !g.marker.Adopted)}, reason{"cpus", ch.cpus && vm}, reason{"memory", ch.memory && vm},
 		reason{"firmware", ch.firmware}, reason{"proxmox", slices.ContainsFunc(ch.raw, func(key string) bool { return !takesEffectAtOnce(key) })},
 		// A running VM's disks can be copied, except for the firmware's and the TPM's.
 		reason{"storage", ch.move && (!vm || g.hasStateDisks())}, reason{"linked", ch.flatten && (!vm || g.hasStateDisks())},
-		reason{"disks", ch.disks.Offline || remounts || vm && plugs && !g.hotplugsDisks()},
+		reason{"disks", ch.disks.Offline || remounts || reopens || vm && plugs && !g.hotplugsDisks()},
 		reason{"networks", ch.Readdress}, reason{"dns", ch.dns}, reason{"nodes", migrates && !vm},
 	)
 	if ch.seed.Deliver || ch.reseed && len(reasons) == 0 {
