@@ -58,6 +58,12 @@ func newGuest(at place, config api.Object) (*guest, error) {
 	} else if mark.Incomplete && mark.Root == "" {
 		// A fresh clone has the boot disk and the NICs of its template.
 		g.marker.Root, g.marker.Links = g.bootDisk(), g.allLinks()
+		// If that was once a machine, the guest would also read its seed.
+		for _, key := range keysLike(config, diskKey) {
+			if g.drive(key).options["serial"] == seedSerial {
+				g.marker.Seed.Key = key
+			}
+		}
 	}
 	g.handle = g.ownHandle()
 	return g, err

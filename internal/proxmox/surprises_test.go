@@ -1,9 +1,12 @@
 package proxmox_test
 
 import (
+	"net/http"
+	"strings"
 	"testing"
 
 	"github.com/guestform/guestform/internal/machine"
+	"github.com/guestform/guestform/internal/proxmox/api"
 	"github.com/guestform/guestform/internal/proxmox/sim"
 	"github.com/guestform/guestform/internal/size"
 )
@@ -19,5 +22,34 @@ func TestRemadeVolumeIsOpenedAgain(t *testing.T) {
 		done, err := b.Update(b.ctx(), id, spec)
 		b.must(err)
 		same(b, "the restart", done.Restart, []string{"disks"})
+	})
+}
+
+func TestCloneOfAProtectedTemplateThatWasAMachine(t *testing.T) {
+	simulated(t, sim.Options{}, func(b *bed) {
+		golden := b.create(b.vm("golden"))
+		b.set(golden, api.Params{"protection": "1"})
+		b.byHand(http.MethodPost, b.path(golden)+"/template", nil)
+		spec := b.vm("clone")
+		spec.Image = "template:golden"
+		id, seeds := b.create(spec), 0
+		for _, value := range b.config(id) {
+			seeds += strings.Count(value, "serial=guestform-seed")
+		}
+		same(b, "seeds", seeds, 1)
+		same(b, "the seed is its own", strings.Contains(b.seed(id)["meta-data"], "clone"), true)
+		b.tally()
+		b.must(b.Delete(b.ctx(), id))
+	})
+}
+
+func TestProtectedVMTakesANewSeed(t *testing.T) {
+	simulated(t, sim.Options{}, func(b *bed) {
+		spec := b.vm("before")
+		spec.Proxmox = map[string]string{"protection": "1"}
+		id := b.create(spec)
+		spec.Name = "after"
+		b.update(id, spec)
+		same(b, "the seed is new", strings.Contains(b.seed(id)["meta-data"], "after"), true)
 	})
 }

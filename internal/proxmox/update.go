@@ -66,7 +66,7 @@ func (u *update) run(ctx context.Context, fresh bool) error {
 	}
 	defer leave()
 	for _, step := range []func(context.Context) error{
-		u.leaveHA, u.quiesce, u.removeDisks, u.relocate, u.configure, u.growDisks, u.emptyTrash, u.commit, u.changePool, u.powerOn, u.joinHA,
+		u.unprotect, u.leaveHA, u.quiesce, u.removeDisks, u.relocate, u.configure, u.growDisks, u.emptyTrash, u.commit, u.changePool, u.powerOn, u.joinHA,
 	} {
 		if err := step(ctx); err != nil {
 			return err
@@ -109,6 +109,15 @@ func (u *update) manages(key string) bool {
 	return raw || slices.Contains([]string{"cores", "sockets", "memory", "bios", u.g.nameKey(), u.before.Root, u.before.Seed.Key}, key) ||
 		slices.ContainsFunc(slices.Concat(u.before.Links, u.target.links), func(l link) bool { return l.Key == key }) ||
 		slices.ContainsFunc(slices.Collect(maps.Values(u.before.Disks)), func(s slot) bool { return s.Key == key })
+}
+
+// unprotect clears the flag that a clone takes from its template, with which it
+// could be neither set up nor removed.
+func (u *update) unprotect(ctx context.Context) error {
+	if !u.before.Incomplete {
+		return nil
+	}
+	return u.write(ctx, u.g, func(e *edit) { e.drop("protection") })
 }
 
 func (u *update) quiesce(ctx context.Context) error {
@@ -184,6 +193,9 @@ func (u *update) emptyTrash(ctx context.Context) error {
 		if api.Says(err, "still in use") {
 			u.Notef(fmt.Sprintf("Volume %s was left in place", volume),
 				"A snapshot of machine %q needs it. Remove it from the machine's unused disks once that snapshot is gone.", u.want.Name)
+		} else if api.Says(err, "protection mode") {
+			u.Notef(fmt.Sprintf("Volume %s was left in place", volume),
+				"Machine %q has Proxmox's protection flag. Clear that to remove it from the machine's unused disks.", u.want.Name)
 		} else if err != nil {
 			return fmt.Errorf("cannot delete %s, which it no longer uses: %w", volume, err)
 		}
