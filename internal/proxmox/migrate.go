@@ -37,7 +37,16 @@ func (d *Driver) destination(ctx context.Context, notes *machine.Plan, g *guest,
 	if err != nil {
 		return "", err
 	}
-	return d.choose(ctx, notes, candidates, bid{spec: want, token: cmp.Or(g.marker.Token, g.handle), current: g.node, book: book})
+	node, err := d.choose(ctx, notes, candidates, bid{spec: want, token: cmp.Or(g.marker.Token, g.handle), current: g.node, book: book})
+	if node == g.node && want.Spread != "" && len(candidates) > 1 {
+		// A plan does not see the others that join the spread in the same apply.
+		fate := "migrate"
+		if !g.isVM() && !g.isOff() && want.Running {
+			fate = "migrate and restart"
+		}
+		notes.Notef(fmt.Sprintf("Machine %q may %s", want.Name, fate), "It does so if another machine of spread %q takes node %s first.", want.Spread, node)
+	}
+	return node, err
 }
 
 // checkArrival refuses a node that g's volumes could not follow it to.

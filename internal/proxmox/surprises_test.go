@@ -53,3 +53,27 @@ func TestProtectedVMTakesANewSeed(t *testing.T) {
 		same(b, "the seed is new", strings.Contains(b.seed(id)["meta-data"], "after"), true)
 	})
 }
+
+func TestJoiningASpreadAnnouncesTheRestart(t *testing.T) {
+	simulated(t, sim.Options{}, func(b *bed) {
+		specs := map[string]machine.Spec{}
+		for _, name := range []string{"one", "two"} {
+			spec := b.container(name)
+			spec.Running, spec.Nodes = true, []string{"pve1"}
+			id := b.create(spec)
+			spec.Nodes, spec.Spread = nil, "pair"
+			specs[id] = spec
+		}
+		for id, spec := range specs {
+			notes := b.plan(id, spec).Notes
+			same(b, "the plan tells of a restart", len(notes) == 1 && strings.HasSuffix(notes[0].Summary, "may migrate and restart"), true)
+		}
+		restarts := 0
+		for id, spec := range specs {
+			done, err := b.Update(b.ctx(), id, spec)
+			b.must(err)
+			restarts += len(done.Restart)
+		}
+		same(b, "restarts", restarts, 1)
+	})
+}
