@@ -86,6 +86,10 @@ func (r *machineResource) planChange(ctx context.Context, diags *diag.Diagnostic
 	}
 	var steps machine.Plan
 	guess, open := assumeUnchanged(*plan, state)
+	// The plan also has an unknown MAC where it only waits for a default.
+	if slices.ContainsFunc(config.nics(), func(n nicModel) bool { return n.MAC.IsUnknown() }) && !slices.Contains(open, "networks") {
+		open = append(open, "networks")
+	}
 	hints := r.hints()
 	hints.UnknownVolumes = plan.unknownVolumes()
 	hints.CloudInitUnknown = slices.ContainsFunc(plan.cloudInit(), func(a argument) bool { return !wholly(a.value) }) ||

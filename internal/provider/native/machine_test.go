@@ -4,10 +4,12 @@ import (
 	"context"
 	"net/netip"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
 	"github.com/hashicorp/terraform-plugin-framework/attr"
+	"github.com/hashicorp/terraform-plugin-framework/diag"
 	"github.com/hashicorp/terraform-plugin-framework/resource"
 	"github.com/hashicorp/terraform-plugin-framework/tfsdk"
 	"github.com/hashicorp/terraform-plugin-framework/types"
@@ -37,6 +39,13 @@ type urlOnly struct{ machine.Driver }
 
 func (urlOnly) URL() string                   { return "qemu:///system" }
 func (urlOnly) Connect(context.Context) error { return nil }
+
+// seesNoChange is a driver that finds nothing to do.
+type seesNoChange struct{ urlOnly }
+
+func (seesNoChange) PlanUpdate(context.Context, string, machine.Spec, machine.Hints) (machine.Plan, error) {
+	return machine.Plan{}, nil
+}
 
 // existing returns the state of a machine that has a little of everything.
 func existing() machineModel {
@@ -103,5 +112,19 @@ func TestAPlanIsRefusedOnceTheMachineHasOutgrownIt(t *testing.T) {
 		if c.change(&m); outgrown(m, state, plan) != c.refused {
 			t.Errorf("%s: refused is %t", name, !c.refused)
 		}
+	}
+}
+
+func TestAnUnknownMACMayRestart(t *testing.T) {
+	config, state := model(t, `{"name": "web", "image": "debian:13"}`), existing()
+	nics := state.nics()
+	nics[1].MAC = types.StringUnknown()
+	config.Networks = nicsValue(nics)
+	plan := changedMachine(config, state, memo{})
+	var diags diag.Diagnostics
+	r := machineResource{base{session: &session{driver: seesNoChange{}}}}
+	r.planChange(t.Context(), &diags, config, &plan, state)
+	if len(diags) != 1 || !strings.Contains(diags[0].Summary(), "may restart") || !plan.Addresses.IsUnknown() {
+		t.Errorf("got %v, and the addresses %v", diags, plan.Addresses)
 	}
 }
