@@ -77,3 +77,21 @@ func TestJoiningASpreadAnnouncesTheRestart(t *testing.T) {
 		same(b, "restarts", restarts, 1)
 	})
 }
+
+func TestSizesThatLVMRoundsUpAreNoShrink(t *testing.T) {
+	simulated(t, sim.Options{}, func(b *bed) {
+		v, err := b.CreateVolume(b.ctx(), machine.Volume{Name: "odd", Size: 9 * size.MiB})
+		b.must(err)
+		same(b, "the volume", v.Size, 12*size.MiB)
+		v.Size = 10 * size.MiB
+		_, err = b.GrowVolume(b.ctx(), v)
+		b.must(err)
+
+		spec := b.vm("odd")
+		spec.Disks = map[string]machine.Disk{"data": {Size: 9 * size.MiB}}
+		id, err := b.Create(b.ctx(), spec)
+		b.must(err)
+		same(b, "the disk", b.get(id).Disks["data"].Size, 12*size.MiB)
+		same(b, "the second plan", b.plan(id, spec), machine.Plan{})
+	})
+}

@@ -14,6 +14,7 @@ import (
 
 	"github.com/guestform/guestform/internal/machine"
 	"github.com/guestform/guestform/internal/proxmox/api"
+	"github.com/guestform/guestform/internal/reconcile"
 	"github.com/guestform/guestform/internal/size"
 )
 
@@ -211,7 +212,9 @@ func (d *Driver) GrowVolume(ctx context.Context, want machine.Volume) (machine.V
 	if err != nil {
 		return machine.Volume{}, err
 	}
-	if have := v.describe(); want.Size <= have.Size {
+	if have := v.describe(); reconcile.Fulfils(have.Size, want.Size) {
+		return have, nil
+	} else if want.Size < have.Size {
 		return have, machine.CheckGrowth("size", "the volume", have.Size, want.Size)
 	}
 	err = d.locks.hold(ctx, volumesLock, func() error {

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/guestform/guestform/internal/machine"
+	"github.com/guestform/guestform/internal/size"
 )
 
 // Disks is the steps from one set of disks to another.
@@ -24,9 +25,17 @@ type Disks struct {
 	Offline bool
 }
 
+// extent is the unit in which LVM allocates.
+const extent = 4 * size.MiB
+
+// Fulfils reports whether a disk of size have is what a storage makes of want.
+func Fulfils(have, want size.Bytes) bool {
+	return have == want || have == (want+extent-1)/extent*extent
+}
+
 // DiffDisks works out the steps, and refuses to shrink a disk.
 func DiffDisks(have, want machine.Spec) (Disks, error) {
-	if want.Disk != 0 && want.Disk < have.Disk {
+	if want.Disk != 0 && want.Disk < have.Disk && !Fulfils(have.Disk, want.Disk) {
 		return Disks{}, machine.CheckGrowth("disk", "the disk", have.Disk, want.Disk)
 	}
 	d := Disks{GrowRoot: want.Disk > have.Disk}
@@ -43,6 +52,7 @@ func DiffDisks(have, want machine.Spec) (Disks, error) {
 				// Only a shutdown is sure to flush a file system that must survive.
 				d.Offline = true
 			}
+		case Fulfils(old.Size, next.Size):
 		case next.Size < old.Size:
 			return Disks{}, machine.CheckGrowth("disks", fmt.Sprintf("disk %q", name), old.Size, next.Size)
 		case next.Size > old.Size:

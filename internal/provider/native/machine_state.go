@@ -19,7 +19,7 @@ func (s *session) observed(old machineModel, m machine.Machine) machineModel {
 	now.Name, now.Kind = text(m.Name), text(string(m.Kind))
 	now.CPUs, now.Memory = types.Int64Value(int64(m.CPUs)), sizeText(old.Memory, m.Memory)
 	if m.Disk != 0 {
-		now.Disk = sizeText(old.Disk, m.Disk)
+		now.Disk = diskSizeText(old.Disk, m.Disk)
 	}
 	now.Storage, now.Firmware, now.Linked = text(m.Storage), text(string(m.Firmware)), types.BoolValue(m.Linked)
 	now.Running, now.Autostart = types.BoolValue(m.Running), types.BoolPointerValue(m.Autostart)
@@ -45,7 +45,7 @@ func (s *session) observed(old machineModel, m machine.Machine) machineModel {
 	for name, disk := range m.Disks {
 		d := diskModel{Volume: text(disk.Volume), Path: text(disk.Path)}
 		if disk.Volume == "" {
-			d.Size = sizeText(oldDisks[name].Size, disk.Size)
+			d.Size = diskSizeText(oldDisks[name].Size, disk.Size)
 		}
 		disks[name] = d
 	}

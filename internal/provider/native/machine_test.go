@@ -128,3 +128,15 @@ func TestAnUnknownMACMayRestart(t *testing.T) {
 		t.Errorf("got %v, and the addresses %v", diags, plan.Addresses)
 	}
 }
+
+func TestARoundedDiskKeepsTheSizeThatWasAskedFor(t *testing.T) {
+	state := existing()
+	state.Disk = text("1.1GiB")
+	for have, want := range map[size.Bytes]string{1128 * size.MiB: "1.1GiB", 1132 * size.MiB: "1132MiB"} {
+		m := machine.Machine{Spec: state.spec()}
+		m.Disk = have
+		if got := (&session{driver: urlOnly{}}).observed(state, m).Disk.ValueString(); got != want {
+			t.Errorf("a disk of %s is stored as %q, want %q", have, got, want)
+		}
+	}
+}

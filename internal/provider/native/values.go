@@ -13,6 +13,7 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework/types"
 	"github.com/hashicorp/terraform-plugin-go/tftypes"
 
+	"github.com/guestform/guestform/internal/reconcile"
 	"github.com/guestform/guestform/internal/size"
 )
 
@@ -74,6 +75,14 @@ func sameSize(a, b string) bool { return sameBy(size.Parse)(a, b) }
 // sizeText returns the value for b, spelt as old if that is the same size.
 func sizeText(old types.String, b size.Bytes) types.String {
 	return respelt(old, types.StringValue(b.String()), sameSize)
+}
+
+// diskSizeText is sizeText for a disk, which its storage may have rounded up.
+func diskSizeText(old types.String, b size.Bytes) types.String {
+	if known(old) && reconcile.Fulfils(b, sizeOf(old)) {
+		return old
+	}
+	return text(b.String())
 }
 
 // sizeOf returns 0 for a value that is null, unknown or malformed.

@@ -66,7 +66,7 @@ func (r *volumeResource) observed(old volumeModel, v machine.Volume) volumeModel
 	// Shared storage is on no one node, so there the argument only said where to ask.
 	node := or(text(v.Node), orIfUnknown(old.Node, types.StringNull()))
 	return volumeModel{
-		Node: node, Name: text(v.Name), Size: sizeText(old.Size, v.Size), Storage: text(v.Storage), Protect: or(old.Protect, types.BoolValue(false)),
+		Node: node, Name: text(v.Name), Size: diskSizeText(old.Size, v.Size), Storage: text(v.Storage), Protect: or(old.Protect, types.BoolValue(false)),
 		ID: text(v.ID), URL: r.url(), Format: text(v.Format), Path: text(v.Path),
 	}
 }
@@ -181,7 +181,7 @@ func (r *volumeResource) Update(ctx context.Context, req resource.UpdateRequest,
 		v, err = r.driver.GrowVolume(ctx, plan.volume())
 	}
 	if !fail(&resp.Diagnostics, r.cannot("change", plan.Name), err) {
-		plan.Size = sizeText(plan.Size, v.Size)
+		plan.Size = diskSizeText(plan.Size, v.Size)
 		resp.Diagnostics.Append(resp.State.Set(ctx, plan)...)
 	}
 }
