@@ -175,6 +175,9 @@ func (u *update) notes() string {
 // It also finds the storage and the volumes that the change needs.
 func (u *update) check(ctx context.Context, node string, fresh bool) (err error) {
 	g, want := u.g, u.want
+	if u.asleep && g.state == machine.Saved {
+		return fmt.Errorf("it is hibernated, and Proxmox keeps it locked meanwhile: use `guestform start %s` first", g.name())
+	}
 	if u.rename {
 		if err := checkName(want.Name); err != nil {
 			return err

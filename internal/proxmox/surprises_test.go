@@ -95,3 +95,14 @@ func TestSizesThatLVMRoundsUpAreNoShrink(t *testing.T) {
 		same(b, "the second plan", b.plan(id, spec), machine.Plan{})
 	})
 }
+
+func TestHibernatedVMIsRefusedRatherThanWaitedFor(t *testing.T) {
+	simulated(t, sim.Options{}, func(b *bed) {
+		spec := b.vm("asleep")
+		id := b.create(spec)
+		b.must(b.sim.Configure(vmid(id), map[string]string{"lock": "suspended"}))
+		spec.KeepPower, spec.Description = true, new("a note")
+		_, err := b.PlanUpdate(b.ctx(), id, spec, machine.Hints{})
+		b.refused(err, "hibernated", "guestform start asleep")
+	})
+}
