@@ -56,7 +56,9 @@ func (m machineModel) defaultUser() types.String {
 // defaultKeys is the plan for unset ssh_keys. They are looked for at apply, which
 // may have to generate one.
 func (m machineModel) defaultKeys() types.List {
-	if m.verbatim() {
+	// Proxmox cannot give keys to a clone of a container.
+	cloned := m.Kind.ValueString() == string(machine.Container) && strings.HasPrefix(strings.ToLower(m.Image.ValueString()), "template:")
+	if m.verbatim() || cloned {
 		return listOf[string](nil)
 	}
 	return types.ListUnknown(types.StringType)

@@ -140,3 +140,10 @@ func TestARoundedDiskKeepsTheSizeThatWasAskedFor(t *testing.T) {
 		}
 	}
 }
+
+func TestACloneOfAContainerGetsNoDefaultKeys(t *testing.T) {
+	plan := newMachine(model(t, `{"name": "ct", "kind": "container", "image": "template:golden"}`), text("https://pve1:8006"))
+	if !known(plan.SSHKeys) || len(plan.keys()) > 0 {
+		t.Errorf("ssh_keys is %v", plan.SSHKeys)
+	}
+}
