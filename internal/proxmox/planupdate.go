@@ -65,7 +65,7 @@ func (d *Driver) prepare(ctx context.Context, g *guest, want machine.Spec, why i
 	if g.marker.Incomplete && want.Disk == 0 {
 		want.Disk = max(machine.DefaultDisk, g.drive(g.marker.Root).size())
 	}
-	g.adoptMountNames(want)
+	g.adoptDiskNames(want)
 	known, err := d.gather(ctx, &notes, g, want, why)
 	if err != nil {
 		return nil, err
@@ -82,15 +82,19 @@ func (d *Driver) prepare(ctx context.Context, g *guest, want machine.Spec, why i
 	return u, u.check(ctx, known.node, why.node != "")
 }
 
-// adoptMountNames gives an imported container's mount points the names that want
-// has for their paths, so that naming one does not delete it.
-func (g *guest) adoptMountNames(want machine.Spec) {
+// adoptDiskNames gives the disks of a guest without a marker the names that want
+// has for their paths, or that their serials were cut from, so that naming one
+// does not delete it.
+func (g *guest) adoptDiskNames(want machine.Spec) {
 	for old, s := range g.dataDisks() {
 		_, kept := want.Disks[old]
 		for name, disk := range want.Disks {
-			if _, has := g.marker.Disks[name]; g.marker.Adopted && !kept && !has && disk.Path != "" && disk.Path == g.drive(s.Key).options["mp"] {
+			options := g.drive(s.Key).options
+			meant := disk.Path != "" && disk.Path == options["mp"] || len(name) > maxSerial && name[:maxSerial] == options["serial"]
+			if _, has := g.marker.Disks[name]; g.marker.Adopted && !kept && !has && meant {
 				delete(g.marker.Disks, old)
 				g.marker.Disks[name] = s
+				break
 			}
 		}
 	}

@@ -106,3 +106,13 @@ func TestHibernatedVMIsRefusedRatherThanWaitedFor(t *testing.T) {
 		b.refused(err, "hibernated", "guestform start asleep")
 	})
 }
+
+func TestErasedNotesCostNoDisk(t *testing.T) {
+	simulated(t, sim.Options{}, func(b *bed) {
+		spec := b.vm("db")
+		spec.Disks = map[string]machine.Disk{"postgresql-write-ahead-log": {Size: 8 * size.MiB}}
+		id := b.create(spec)
+		b.set(id, api.Params{"delete": "description"})
+		same(b, "lost disks", b.update(id, spec).Lost, nil)
+	})
+}
