@@ -145,10 +145,6 @@ func (d *Driver) Create(ctx context.Context, spec machine.Spec) (string, error) 
 	if g == nil {
 		return "", err
 	}
-	if err == nil {
-		// A session's daemon starts whenever it is used, and would start these too.
-		err = c.setAutostart(g, *cmp.Or(spec.Autostart, new(spec.Running && !c.cfg.Target.Session())))
-	}
 	if err == nil && spec.Running {
 		err = c.start(g)
 	}
@@ -187,6 +183,10 @@ func (c *conn) assemble(ctx context.Context, spec machine.Spec, b blueprint, img
 	}
 	if err = c.ownNVRAM(g); err == nil {
 		err = c.provide(ctx, g, b.pool, root, seed)
+	}
+	if err == nil {
+		// A session's daemon starts whenever it is used, and would start these too.
+		err = c.setAutostart(g, *cmp.Or(spec.Autostart, new(spec.Running && !c.cfg.Target.Session())))
 	}
 	if err == nil {
 		g.marker.Incomplete = false

@@ -30,6 +30,8 @@ type Machines interface {
 	// Find returns the id of the machine with this id, public id or name.
 	Find(ctx context.Context, idOrName string) (string, error)
 	Get(ctx context.Context, id string) (Machine, error)
+	// List returns every guest that the login can see, on the nodes that are up.
+	List(ctx context.Context) ([]Listing, error)
 	// Inputs returns the cloud-init inputs that the machine last recorded. A
 	// driver that cannot read its seeds back gives seals in place of the
 	// documents, and of a long list of keys: see reconcile.Matches.
