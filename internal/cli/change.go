@@ -3,7 +3,6 @@ package cli
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -11,12 +10,7 @@ import (
 	"path/filepath"
 	"slices"
 
-	tfjson "github.com/hashicorp/terraform-json"
-	"github.com/spf13/cobra"
-
-	"github.com/guestform/guestform/internal/check"
 	"github.com/guestform/guestform/internal/engine"
-	"github.com/guestform/guestform/internal/owner"
 	"github.com/guestform/guestform/internal/project"
 )
 
@@ -30,34 +24,6 @@ type change struct {
 	module  project.Module
 	// scratch is a private folder: a saved plan holds secrets in the clear.
 	scratch string
-}
-
-func (a *app) changeCommand(name, summary string) *cobra.Command {
-	cmd := &cobra.Command{
-		Use: name, Short: summary, DisableFlagParsing: true, ValidArgsFunction: completeEngineFlags,
-		Long: "guestform " + name + ": " + summary + ".\n\n" +
-			"It runs init when that is needed, and checks the whole plan before any change.\n" +
-			"Its flags and exit codes are the engine's:",
-		RunE: func(cmd *cobra.Command, args []string) error {
-			if slices.ContainsFunc(args, isHelp) {
-				return cmd.Help()
-			}
-			r, err := parseRequest(name, args)
-			if err == nil {
-				err = a.runChange(cmd.Context(), r)
-			}
-			if errors.Is(err, context.Canceled) {
-				// The engines exit with 1 when they are interrupted.
-				err = errors.New("interrupted; nothing was changed")
-			}
-			if err != nil && r.json && !errors.As(err, &engine.ExitError{}) {
-				return reportAsJSON(a.Stdout, err)
-			}
-			return err
-		},
-	}
-	cmd.SetHelpFunc(func(cmd *cobra.Command, _ []string) { a.engineHelp(cmd) })
-	return cmd
 }
 
 func (a *app) runChange(ctx context.Context, r request) error {
@@ -149,23 +115,6 @@ func (c *change) plan(ctx context.Context, file string) (bool, error) {
 	return false, err
 }
 
-// check returns every fault of the plan saved as file.
-func (c *change) check(ctx context.Context, file string) error {
-	text, err := c.capture(ctx, []string{"show", "-json"}, file)
-	if err != nil {
-		return err
-	}
-	var plan tfjson.Plan
-	if err := json.Unmarshal(text, &plan); err != nil {
-		return fmt.Errorf("cannot check the plan that %s made; a newer guestform may: %w", c.Engine, err)
-	}
-	found := check.Plan(&plan, c.heldNames())
-	if len(found) > 0 {
-		fmt.Fprint(c.Stderr, "\nguestform refuses this plan, and has changed nothing.\n\n")
-	}
-	return collect(found)
-}
-
 func (c *change) finishPlan(file string, changes bool) error {
 	if out := c.flags.Value("out"); out != "" {
 		data, err := os.ReadFile(file)
@@ -183,29 +132,6 @@ func (c *change) finishPlan(file string, changes bool) error {
 		return engine.ExitError{Code: exitChanges}
 	}
 	return nil
-}
-
-func (c *change) approve(ctx context.Context) error {
-	unasked := errors.New("the plan needs approval, and there is no input to ask for it: add -auto-approve. Nothing was changed")
-	if !c.request.input {
-		return unasked
-	}
-	question, refusal := "\nApply this plan", "Apply cancelled."
-	if c.request.destroy {
-		question, refusal = "\nDestroy everything listed above, for good", "Destroy cancelled."
-	}
-	if p, err := owner.OpenProject("."); err == nil && p.Workspace != "default" {
-		question += fmt.Sprintf(", in workspace %q", p.Workspace)
-	}
-	agreed, err := c.confirm(ctx, c.Stdout, question+"?")
-	switch {
-	case errors.Is(err, io.EOF):
-		return unasked
-	case err == nil && !agreed:
-		fmt.Fprintln(c.Stdout, refusal)
-		return engine.ExitError{Code: 1}
-	}
-	return err
 }
 
 func (c *change) apply(ctx context.Context, file string) error {

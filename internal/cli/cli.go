@@ -44,6 +44,8 @@ type app struct {
 	origin, chdir string
 	// unchecked says that the engine's ordinary plan will not be applied.
 	unchecked bool
+	// recovery is what the provider is told, and tells, for the sake of interrupted runs.
+	recovery native.Recovery
 }
 
 // exitInterrupted is the code that a shell gives a program ended by Ctrl-C.

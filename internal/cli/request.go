@@ -1,10 +1,13 @@
 package cli
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"os"
 	"slices"
+
+	"github.com/spf13/cobra"
 
 	"github.com/guestform/guestform/internal/engine"
 )
@@ -17,6 +20,34 @@ type request struct {
 	planFile string
 
 	autoApprove, destroy, detailedExit, input, json bool
+}
+
+func (a *app) changeCommand(name, summary string) *cobra.Command {
+	cmd := &cobra.Command{
+		Use: name, Short: summary, DisableFlagParsing: true, ValidArgsFunction: completeEngineFlags,
+		Long: "guestform " + name + ": " + summary + ".\n\n" +
+			"It runs init when that is needed, and checks the whole plan before any change.\n" +
+			"Its flags and exit codes are the engine's:",
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if slices.ContainsFunc(args, isHelp) {
+				return cmd.Help()
+			}
+			r, err := parseRequest(name, args)
+			if err == nil {
+				err = a.runChange(cmd.Context(), r)
+			}
+			if errors.Is(err, context.Canceled) {
+				// The engines exit with 1 when they are interrupted.
+				err = errors.New("interrupted; nothing was changed")
+			}
+			if err != nil && r.json && !errors.As(err, &engine.ExitError{}) {
+				return reportAsJSON(a.Stdout, err)
+			}
+			return err
+		},
+	}
+	cmd.SetHelpFunc(func(cmd *cobra.Command, _ []string) { a.engineHelp(cmd) })
+	return cmd
 }
 
 func parseRequest(command string, args []string) (request, error) {

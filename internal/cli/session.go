@@ -44,7 +44,9 @@ func (a *app) openSession(ctx context.Context, flags engine.Flags) (*session, er
 		return nil, err
 	}
 	s := &session{app: a, flags: flags, logins: map[string]hypervisor.Config{}}
-	server, err := engine.Serve(a.Native(native.Options{Progress: a.display.Send, NameHeld: s.nameHeld, Configured: s.configured, Unchecked: a.unchecked}))
+	server, err := engine.Serve(a.Native(native.Options{
+		Progress: a.display.Send, NameHeld: s.nameHeld, Configured: s.configured, Unchecked: a.unchecked, Recovery: a.recovery,
+	}))
 	s.Runner = engine.Runner{Engine: found, Server: server, Origin: a.origin, Chdir: a.chdir}
 	return s, err
 }

@@ -28,6 +28,8 @@ const (
 type Project struct {
 	Dir       string
 	Workspace string
+	// Run names the apply under way, if the CLI started it: see Project.StartRun.
+	Run string
 }
 
 // OpenProject describes the root module in dir. It writes nothing.

@@ -44,12 +44,9 @@ func (r *machineResource) ModifyPlan(ctx context.Context, req resource.ModifyPla
 		if plan.unknownVolumes() > 0 || len(r.freshVolumes(plan)) > 0 {
 			plan.Node = types.StringUnknown()
 		}
-		if kept.Unready && plan.Running.ValueBool() {
-			plan.Node = types.StringUnknown()
-			diags.AddWarning(fmt.Sprintf("Machine %s was not ready after its last change", state.Name),
-				`The apply waits for it again. Mend the guest and restart it, or set wait_for = "none" to accept it as it is.`)
-		}
-		if diags.Append(resp.Plan.Set(ctx, plan)...); !resp.Plan.Raw.Equal(req.State.Raw) {
+		if resp.RequiresReplace = planRepair(diags, &plan, *state, kept); len(resp.RequiresReplace) > 0 {
+			diags.Append(resp.Plan.Set(ctx, plan)...)
+		} else if diags.Append(resp.Plan.Set(ctx, plan)...); !resp.Plan.Raw.Equal(req.State.Raw) {
 			resp.RequiresReplace = r.planChange(ctx, diags, *config, &plan, *state)
 			diags.Append(resp.Plan.Set(ctx, plan)...)
 		}

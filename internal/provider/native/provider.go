@@ -31,6 +31,7 @@ type Options struct {
 	// Unchecked says that the engine's plan will not be applied, so a fault in it
 	// must not stand in the way. It makes such a plan before each destroy.
 	Unchecked bool
+	Recovery  Recovery
 }
 
 // Provider serves one provider block. The project is the working directory.
@@ -121,6 +122,7 @@ func (p *Provider) Configure(ctx context.Context, req provider.ConfigureRequest,
 		fail(&resp.Diagnostics, "Cannot read the project", err)
 		return
 	}
+	project.Run = p.opts.Recovery.Run
 	s := &session{opts: p.opts, project: project}
 	resp.ResourceData, resp.DataSourceData = s, s
 	if !req.Config.Raw.IsFullyKnown() {
@@ -140,7 +142,7 @@ func (p *Provider) Configure(ctx context.Context, req provider.ConfigureRequest,
 		p.mu.Lock()
 		p.drivers = append(p.drivers, driver)
 		p.mu.Unlock()
-		err = driver.Connect(ctx)
+		err = connect(ctx, driver, project)
 	}
 	if s.unreachable = err; err == nil {
 		s.driver = driver
