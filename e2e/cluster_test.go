@@ -44,26 +44,32 @@ func simulated(t *testing.T, test func(c *cluster)) {
 	for _, version := range []int{8, 9} {
 		t.Run(fmt.Sprint("pve", version), func(t *testing.T) {
 			t.Parallel()
-			server := simtest.Start(t, sim.Options{Version: version, InventDownloads: true, Storages: []sim.Storage{
-				{Name: "local", Content: []string{"iso", "vztmpl"}}, {Name: "local-lvm", Type: sim.LVMThin}, {Name: "nas", Type: sim.NFS, Content: []string{"images", "rootdir"}},
-			}})
-			c := newCluster(t, engineFor(version), api.Config{Endpoints: []string{server.URL}, Token: server.Token(), CAFile: server.CAFile})
-			c.sim, c.archive = server, "local:vztmpl/debian-12-test_12.0-1_amd64.tar.gz"
-			for _, node := range c.nodes {
-				if err := server.WriteVolume(node, c.archive, []byte("\x1f\x8b")); err != nil {
-					t.Fatal(err)
-				}
-			}
-			// The system trusts the cluster's certificate, so that a URL and a token are enough.
-			c.env = append(c.env, "SSL_CERT_FILE="+server.CAFile)
-			user := c.env
-			c.env = append(user[:len(user):len(user)], "GUESTFORM_PASSWORD="+server.Password())
-			_, token, _ := strings.Cut(c.run("proxmox", "setup", "-ha").stdout, "GUESTFORM_TOKEN=")
-			token, _, _ = strings.Cut(token, "\n")
-			c.env = append(user, "GUESTFORM_TOKEN="+strings.Trim(token, "'"))
-			test(c)
+			test(simulate(t, version, nil))
 		})
 	}
+}
+
+// simulate returns a project on a fresh simulator, which tells observe of each request.
+func simulate(t *testing.T, version int, observe func(sim.Request)) *cluster {
+	t.Helper()
+	server := simtest.Start(t, sim.Options{Version: version, InventDownloads: true, Observe: observe, Storages: []sim.Storage{
+		{Name: "local", Content: []string{"iso", "vztmpl"}}, {Name: "local-lvm", Type: sim.LVMThin}, {Name: "nas", Type: sim.NFS, Content: []string{"images", "rootdir"}},
+	}})
+	c := newCluster(t, engineFor(version), api.Config{Endpoints: []string{server.URL}, Token: server.Token(), CAFile: server.CAFile})
+	c.sim, c.archive = server, "local:vztmpl/debian-12-test_12.0-1_amd64.tar.gz"
+	for _, node := range c.nodes {
+		if err := server.WriteVolume(node, c.archive, []byte("\x1f\x8b")); err != nil {
+			t.Fatal(err)
+		}
+	}
+	// The system trusts the cluster's certificate, so that a URL and a token are enough.
+	c.env = append(c.env, "SSL_CERT_FILE="+server.CAFile)
+	user := c.env
+	c.env = append(user[:len(user):len(user)], "GUESTFORM_PASSWORD="+server.Password())
+	_, token, _ := strings.Cut(c.run("proxmox", "setup", "-ha").stdout, "GUESTFORM_TOKEN=")
+	token, _, _ = strings.Cut(token, "\n")
+	c.env = append(user, "GUESTFORM_TOKEN="+strings.Trim(token, "'"))
+	return c
 }
 
 // anywhere is simulated, unless the GUESTFORM_TEST_PVE_ variables name a real

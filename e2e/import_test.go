@@ -127,10 +127,11 @@ func TestOwnership(t *testing.T) {
 	l.run("workspace", "select", "default")
 	l.refuses(`machine named "vm" already exists`, "Choose another name")
 
-	// Create never adopts, not even what this very project made.
+	// A marker alone is not enough, as a copy of the project has the same id.
 	l.run("workspace", "select", "staging")
 	l.run("state", "rm", "guestform_machine.vm")
-	l.refuses("guestform import 'guestform_machine.vm' " + marker.ID)
+	l.exec("rm", "-r", ".guestform").exits(0)
+	l.refuses("guestform recover", `import { to = guestform_machine.vm id = "`+marker.ID+`" }`)
 	equal(t, "the host", l.everything(), before)
 }
 

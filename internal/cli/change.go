@@ -11,7 +11,9 @@ import (
 	"slices"
 
 	"github.com/guestform/guestform/internal/engine"
+	"github.com/guestform/guestform/internal/owner"
 	"github.com/guestform/guestform/internal/project"
+	"github.com/guestform/guestform/internal/recovery"
 )
 
 // exitChanges is how -detailed-exitcode says that a plan has changes.
@@ -24,13 +26,20 @@ type change struct {
 	module  project.Module
 	// scratch is a private folder: a saved plan holds secrets in the clear.
 	scratch string
+	project owner.Project
+	watch   *runWatch
 }
 
 func (a *app) runChange(ctx context.Context, r request) error {
+	return a.withChange(ctx, r, (*change).run)
+}
+
+// withChange does work on the project in the current folder.
+func (a *app) withChange(ctx context.Context, r request, work func(*change, context.Context) error) error {
 	if len(r.flags.Only("no-color")) > 0 {
 		a.display.NoColor()
 	}
-	scratch, err := os.MkdirTemp("", "guestform-plan-")
+	scratch, err := os.MkdirTemp("", recovery.ScratchPrefix)
 	if err != nil {
 		return fmt.Errorf("there is nowhere to save the plan; the temporary folder must be writable: %w", err)
 	}
@@ -38,7 +47,12 @@ func (a *app) runChange(ctx context.Context, r request) error {
 	if r.flags, err = copyPipedVarFiles(r.flags, scratch); err != nil {
 		return err
 	}
-	a.unchecked = r.destroy
+	here, err := owner.OpenProject(".")
+	if err != nil {
+		return err
+	}
+	watch := &runWatch{run: here.NewRun(r.flags.Value("state"), scratch)}
+	a.unchecked, a.recovery = r.destroy, watch.hooks()
 	s, err := a.openSession(ctx, r.flags)
 	if err != nil {
 		return err
@@ -48,15 +62,14 @@ func (a *app) runChange(ctx context.Context, r request) error {
 	if err != nil {
 		return fmt.Errorf("cannot read the project's folder: %w", err)
 	}
-	return (&change{session: s, request: r, module: module, scratch: scratch}).run(ctx)
+	if len(module.Files) == 0 && r.planFile == "" && !r.destroy {
+		return fmt.Errorf("%s has no .tf files. Start a project with `guestform new`, or name its folder with -chdir=DIR", here.Dir)
+	}
+	return work(&change{session: s, request: r, module: module, scratch: scratch, project: here, watch: watch}, ctx)
 }
 
 func (c *change) run(ctx context.Context) error {
 	r := c.request
-	if len(c.module.Files) == 0 && r.planFile == "" && !r.destroy {
-		here, _ := os.Getwd()
-		return fmt.Errorf("%s has no .tf files. Start a project with `guestform new`, or name its folder with -chdir=DIR", here)
-	}
 	if c.module.Hosted {
 		c.notify("", "guestform works on this computer, so a workspace in a cloud or remote backend must have the execution mode \"local\".")
 	}
@@ -70,6 +83,11 @@ func (c *change) run(ctx context.Context) error {
 		return c.apply(ctx, r.planFile)
 	}
 
+	if r.command != "plan" {
+		if err := c.heal(ctx); err != nil {
+			return err
+		}
+	}
 	file := filepath.Join(c.scratch, "plan")
 	changes, err := c.plan(ctx, file)
 	if err != nil {
@@ -154,6 +172,9 @@ func (c *change) apply(ctx context.Context, file string) error {
 	})
 	stdout.flush()
 	stop()
+	if failure := c.closeRun(ctx, err != nil); failure != nil {
+		c.notify("", failure.Error())
+	}
 	if err != nil || r.json || ctx.Err() != nil {
 		return err
 	}

@@ -162,7 +162,8 @@ func (a *app) rootCommand() *cobra.Command {
 	add(groupProject, "Project:", a.newCommand(),
 		a.changeCommand("plan", "Show and check what apply would change"),
 		a.changeCommand("apply", "Create and change machines to match the files"),
-		a.changeCommand("destroy", "Delete everything that the project made"))
+		a.changeCommand("destroy", "Delete everything that the project made"),
+		a.recoverCommand())
 	add(groupMachines, "Machines:", a.lsCommand(), a.sshCommand(), a.sshConfigCommand(), a.logsCommand(),
 		a.attachCommand(), a.startCommand(), a.stopCommand(), a.restartCommand())
 	add(groupEngine, "Passed on to the engine:", a.engineCommands()...)
@@ -171,6 +172,8 @@ func (a *app) rootCommand() *cobra.Command {
 	root.InitDefaultCompletionCmd()
 	return root
 }
+
+func (a *app) sink() progress.Sink { return a.display.Send }
 
 // notify tells the user something once.
 func (a *app) notify(subject, text string) {

@@ -71,15 +71,17 @@ func (a *app) fleetCommand(cmd *cobra.Command, action func(ctx context.Context, 
 	return cmd
 }
 
-// loadFleet reads the machines from stateFile, or else from the backend.
-func (s *session) loadFleet(ctx context.Context, stateFile string) (*fleet, error) {
-	var data []byte
-	var err error
+// readState returns stateFile, or else the backend's state.
+func (s *session) readState(ctx context.Context, stateFile string) ([]byte, error) {
 	if stateFile == "" {
-		data, err = s.capture(ctx, []string{"state", "pull"})
-	} else {
-		data, err = os.ReadFile(stateFile)
+		return s.capture(ctx, []string{"state", "pull"})
 	}
+	return os.ReadFile(stateFile)
+}
+
+// loadFleet reads the machines from the state.
+func (s *session) loadFleet(ctx context.Context, stateFile string) (*fleet, error) {
+	data, err := s.readState(ctx, stateFile)
 	var members []member
 	if err == nil {
 		members, err = membersOf(data)

@@ -73,6 +73,12 @@ func (a *app) passOn(ctx context.Context, name string, args []string) error {
 		return err
 	}
 	defer s.close()
+	if name == "state" && slices.ContainsFunc(operands, func(word string) bool { return word == "rm" || word == "mv" || word == "push" }) {
+		// What leaves the state now was not lost by an interrupted apply.
+		if _, err := s.settleJournal(ctx, flags.Value("state")); err != nil {
+			return err
+		}
+	}
 	command := engine.Command{Args: append([]string{name}, args...), Stdin: a.Stdin, Stdout: a.Stdout, Stderr: a.Stderr}
 	inStdout, _ := flags.Switch("json", false)
 	switch name {

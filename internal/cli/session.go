@@ -25,7 +25,8 @@ type session struct {
 	// flags are the user's. Commands run on their behalf take the ones that apply.
 	flags engine.Flags
 	// answers holds the variables that the user typed in, as TF_VAR_ settings.
-	answers []string
+	answers   []string
+	recovered []string
 
 	mu   sync.Mutex
 	held []machine.NameTakenError

@@ -27,7 +27,16 @@ func (c *change) repeatsVariables() bool {
 // askVariables asks for the missing values that a saved plan does not carry, so
 // that the user types each only once. The engine asks for the others.
 func (c *change) askVariables(ctx context.Context) error {
-	if !c.request.input || !c.repeatsVariables() {
+	return c.askFor(ctx, func(v project.Variable) bool { return v.Ephemeral || c.encrypted() && c.request.planFile == "" })
+}
+
+// askAllVariables is for a command that runs the engine several times.
+func (c *change) askAllVariables(ctx context.Context) error {
+	return c.askFor(ctx, func(project.Variable) bool { return true })
+}
+
+func (c *change) askFor(ctx context.Context, wanted func(project.Variable) bool) error {
+	if !c.request.input {
 		return nil
 	}
 	values := func(name string) (all []string) {
@@ -37,7 +46,7 @@ func (c *change) askVariables(ctx context.Context) error {
 		return all
 	}
 	for _, v := range c.module.Unset(".", values("var-file"), values("var")) {
-		if !v.Ephemeral && (!c.encrypted() || c.request.planFile != "") {
+		if !wanted(v) || slices.ContainsFunc(c.answers, func(answer string) bool { return strings.HasPrefix(answer, "TF_VAR_"+v.Name+"=") }) {
 			continue
 		}
 		answer, err := c.ask(ctx, c.Stdout, strings.TrimSpace("var."+v.Name+"\n  "+v.Description), v.Sensitive || v.Ephemeral)

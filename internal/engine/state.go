@@ -16,6 +16,8 @@ type Instance struct {
 	// Deposed marks the old object of an unfinished create_before_destroy.
 	Deposed    bool
 	Attributes json.RawMessage
+	// Private is what the provider keeps beside the attributes.
+	Private []byte
 }
 
 // ParseState returns the managed objects of a state file. Empty input is an
@@ -34,6 +36,7 @@ func ParseState(data []byte) ([]Instance, error) {
 				Key        json.RawMessage `json:"index_key"`
 				Deposed    string
 				Attributes json.RawMessage
+				Private    []byte
 			}
 		}
 	}
@@ -55,7 +58,7 @@ func ParseState(data []byte) ([]Instance, error) {
 		for _, object := range resource.Instances {
 			instances = append(instances, Instance{
 				Address: address + indexSuffix(object.Key), Type: resource.Type,
-				Deposed: object.Deposed != "", Attributes: object.Attributes,
+				Deposed: object.Deposed != "", Attributes: object.Attributes, Private: object.Private,
 			})
 		}
 	}

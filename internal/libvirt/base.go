@@ -7,6 +7,8 @@ import (
 	"io"
 	"math/rand/v2"
 	"os"
+	"path"
+	"strconv"
 	"strings"
 	"time"
 
@@ -14,6 +16,7 @@ import (
 
 	"github.com/guestform/guestform/internal/image"
 	"github.com/guestform/guestform/internal/machine"
+	"github.com/guestform/guestform/internal/owner"
 	"github.com/guestform/guestform/internal/progress"
 	"github.com/guestform/guestform/internal/size"
 )
@@ -152,9 +155,18 @@ func (c *conn) ensureBase(ctx context.Context, p pool, img located, subject stri
 
 // uploadOrWait uploads img, or waits for the end of another process's upload.
 // Creating the ".partial" flag is the lock, and its size says who holds it.
-func (c *conn) uploadOrWait(ctx context.Context, p pool, img image.Image, subject string) error {
-	flag, target := p.ref(basePrefix+img.Digest+partialSuffix), p.ref(basePrefix+img.Digest+"."+string(img.Format))
-	nonce := size.Bytes(1 + rand.IntN(1<<20))
+func (c *conn) uploadOrWait(ctx context.Context, p pool, img image.Image, subject string) (err error) {
+	target, nonce := p.ref(basePrefix+img.Digest+"."+string(img.Format)), size.Bytes(1+rand.IntN(1<<20))
+	flag := flagOf(target)
+	entry, err := c.cfg.Project.Note(owner.Upload, target.String(), c.URL(), strconv.Itoa(int(nonce)))
+	if err != nil {
+		return err
+	}
+	defer func() {
+		if err == nil || c.DiscardUpload(context.WithoutCancel(ctx), entry) == nil {
+			err = errors.Join(err, c.cfg.Project.Forget(entry.Token))
+		}
+	}()
 	handle, err := c.rpc.StorageVolCreateXML(p.handle, volumeXML(flag.Name, formatRaw, privateMode, nonce, nil), 0)
 	if err != nil {
 		if _, other := c.lookupVolume(ctx, flag); other == nil || isCode(err, virt.ErrStorageVolExist) {
@@ -162,23 +174,63 @@ func (c *conn) uploadOrWait(ctx context.Context, p pool, img image.Image, subjec
 		}
 		return err
 	}
-	cleanup := context.WithoutCancel(ctx)
 	// One that is there is whole: its upload ended before we took the flag.
 	if _, err = c.lookupVolume(ctx, target); errors.Is(err, machine.ErrNotFound) {
-		err = c.upload(ctx, p, target.Name, img, subject)
-	} else if err != nil {
-		return errors.Join(err, c.deleteVolume(cleanup, flag))
+		if err := c.upload(ctx, p, target.Name, img, subject); err != nil {
+			return err
+		}
+		err = nil
 	}
 	if held, _ := c.fileSize(handle); held != int64(nonce) {
 		// Another process took this upload for dead, or the connection is lost.
 		return err
 	}
+	return errors.Join(err, c.deleteVolume(context.WithoutCancel(ctx), flag))
+}
+
+// flagOf returns the flag that says that a base image is not whole.
+func flagOf(target volumeRef) volumeRef {
+	return volumeRef{Pool: target.Pool, Name: strings.TrimSuffix(target.Name, path.Ext(target.Name)) + partialSuffix}
+}
+
+// DiscardUpload implements machine.Images. The entry's name is the base image, and
+// its id the size of the flag.
+func (d *Driver) DiscardUpload(ctx context.Context, upload owner.Entry) error {
+	c, err := d.connect(ctx)
 	if err != nil {
-		if failure := c.deleteVolume(cleanup, target); failure != nil {
-			return errors.Join(err, failure)
-		}
+		return err
 	}
-	return errors.Join(err, c.deleteVolume(cleanup, flag))
+	target, err := parseVolumeID(upload.Name)
+	if err != nil {
+		return err
+	}
+	handle, err := c.lookupVolume(ctx, flagOf(target))
+	if errors.Is(err, machine.ErrNotFound) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	if held, err := c.fileSize(handle); err != nil || strconv.FormatInt(held, 10) != upload.ID {
+		return err
+	}
+	return c.clearUpload(ctx, target)
+}
+
+// clearUpload removes an upload that has died. If disks depend on the image, it
+// was whole before the flag was taken.
+func (c *conn) clearUpload(ctx context.Context, target volumeRef) error {
+	p, err := c.lookupPool(target.Pool)
+	if err != nil {
+		return err
+	}
+	users, err := c.takeCensus(ctx, false)
+	if err == nil && len(users[p.path(target.Name)]) == 0 {
+		err = c.deleteVolume(ctx, target)
+	}
+	if err != nil {
+		return err
+	}
+	return c.deleteVolume(ctx, flagOf(target))
 }
 
 // awaitUpload returns once flag is gone, clearing away an upload that has died.
@@ -198,10 +250,7 @@ func (c *conn) awaitUpload(ctx context.Context, p pool, flag, target volumeRef, 
 		if time.Since(moved) < staleUpload {
 			return false, nil
 		}
-		if err := c.deleteVolume(ctx, target); err != nil {
-			return false, err
-		}
-		return true, c.deleteVolume(ctx, flag)
+		return true, c.clearUpload(ctx, target)
 	})
 	return err
 }

@@ -55,6 +55,13 @@ func (d *Driver) Delete(ctx context.Context, id string) error {
 	}
 
 	c.cfg.Progress.Step(g.dom.Name, "deleting")
+	if err := c.claim(g); err != nil {
+		return err
+	}
+	g.marker.Deleting = true
+	if err := c.saveMarker(g); err != nil {
+		return err
+	}
 	// Trash that is attached has been put back to use.
 	trash := slices.DeleteFunc(g.marker.Trash, func(ref volumeRef) bool { return c.hasOpen(g, ref) })
 	extras := slices.Concat(trash, c.consoleVolumes(g.marker.Console))

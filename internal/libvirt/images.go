@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"path"
-	"slices"
 	"strings"
 
 	"github.com/guestform/guestform/internal/image"
@@ -130,7 +129,7 @@ func (d *Driver) ListImages(ctx context.Context) ([]machine.Image, error) {
 	if err != nil {
 		return nil, err
 	}
-	bases, _, err := c.listBases(ctx)
+	bases, pins, err := c.listBases(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -139,6 +138,7 @@ func (d *Driver) ListImages(ctx context.Context) ([]machine.Image, error) {
 		if images[i], err = c.describeBase(b); err != nil {
 			return nil, err
 		}
+		images[i].Pins = pins[b.digest]
 	}
 	return images, nil
 }
@@ -152,8 +152,9 @@ func (d *Driver) PruneImages(ctx context.Context) ([]machine.Image, error) {
 	return c.prune(ctx, func(base) bool { return true })
 }
 
-// listBases returns the whole base images, and the digests that are pinned.
-func (c *conn) listBases(ctx context.Context) (bases []base, pinned []string, err error) {
+// listBases returns the whole base images, and the pins of each digest.
+func (c *conn) listBases(ctx context.Context) (bases []base, pins map[string][]string, err error) {
+	pins = map[string][]string{}
 	pools, err := c.listPools()
 	if err != nil {
 		return nil, nil, err
@@ -172,7 +173,7 @@ func (c *conn) listBases(ctx context.Context) (bases []base, pinned []string, er
 			switch {
 			case !ours:
 			case strings.HasPrefix("."+suffix, pinInfix):
-				pinned = append(pinned, digest)
+				pins[digest] = append(pins[digest], strings.TrimPrefix("."+suffix, pinInfix))
 			case suffix == formatQCOW2 || suffix == formatRaw:
 				b, whole, err := c.baseIn(ctx, p, digest)
 				if err != nil {
@@ -183,14 +184,14 @@ func (c *conn) listBases(ctx context.Context) (bases []base, pinned []string, er
 			}
 		}
 	}
-	return bases, pinned, nil
+	return bases, pins, nil
 }
 
 // prune removes the chosen base images that nothing needs.
 func (c *conn) prune(ctx context.Context, chosen func(base) bool) ([]machine.Image, error) {
 	c.bases.Lock()
 	defer c.bases.Unlock()
-	bases, pinned, err := c.listBases(ctx)
+	bases, pins, err := c.listBases(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -200,7 +201,7 @@ func (c *conn) prune(ctx context.Context, chosen func(base) bool) ([]machine.Ima
 	}
 	var removed []machine.Image
 	for _, b := range bases {
-		if !chosen(b) || slices.Contains(pinned, b.digest) || len(users[b.file.path]) > 0 {
+		if !chosen(b) || len(pins[b.digest]) > 0 || len(users[b.file.path]) > 0 {
 			continue
 		}
 		img, err := c.describeBase(b)

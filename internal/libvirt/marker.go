@@ -31,6 +31,8 @@ type marker struct {
 	Adopted bool `json:"adopted,omitempty"`
 	// Incomplete is set from the domain's definition until its disks exist.
 	Incomplete bool `json:"incomplete,omitempty"`
+	// Deleting is set before the first of its disks is deleted.
+	Deleting bool `json:"deleting,omitempty"`
 
 	reconcile.Origin
 	ImageDigest string `json:"image_digest,omitempty"`
@@ -84,6 +86,8 @@ type slot struct {
 	Volume volumeRef `json:"volume,omitzero"`
 	// Owned says that the volume is deleted with the machine.
 	Owned bool `json:"owned,omitempty"`
+	// Leaving is set before it is unplugged, and tells that from a removal by hand.
+	Leaving bool `json:"leaving,omitempty"`
 	// Size stands in for the volume's while that cannot be read.
 	Size size.Bytes `json:"size,omitempty"`
 }

@@ -27,6 +27,8 @@ func (c *conn) describeNetwork(handle virt.Network) (network, error) {
 		return network{}, err
 	}
 	n := networkOf(def)
+	// A marker that cannot be read is not this project's.
+	n.Owner, _, _ = readMarker[owner.Marker](def, n.UUID)
 	active, err := c.rpc.NetworkIsActive(handle)
 	if err != nil {
 		return n, err
@@ -129,10 +131,7 @@ func (c *conn) checkNewNetwork(want machine.Network) (*machine.NameTakenError, e
 	return &machine.NameTakenError{What: "network", Name: want.Name, URL: c.URL(), ID: want.Name, Ours: c.ownsNetwork(n)}, nil
 }
 
-func (c *conn) ownsNetwork(n network) bool {
-	mark, _, _ := readMarker[owner.Marker](n.def, n.UUID)
-	return c.cfg.Project.Owns(mark)
-}
+func (c *conn) ownsNetwork(n network) bool { return c.cfg.Project.Owns(n.Owner) }
 
 // checkSubnet refuses a subnet that a running network has. While planning, this
 // project's own are passed over: the plan may be about to remove them.

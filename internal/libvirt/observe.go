@@ -172,9 +172,10 @@ func (g *guest) ownDevices() []*etree.Element {
 	return slices.DeleteFunc(devices, func(e *etree.Element) bool { return e == nil })
 }
 
-// attached reports whether the guest has the drive now and after a restart.
+// attached reports whether the guest has the drive now and after a restart. One
+// that is only half removed still counts.
 func (g *guest) attached(s slot) bool {
-	return s.in(g.def) && (g.live == nil || s.in(g.live))
+	return s.in(g.def) && (g.live == nil || s.in(g.live) || s.Leaving)
 }
 
 // in reports whether def has the drive.
@@ -288,5 +289,7 @@ func (d *Driver) Get(ctx context.Context, id string) (machine.Machine, error) {
 		Adopted: g.marker.Adopted, InstanceID: g.marker.InstanceID, Reports: g.marker.Reports, Provisioned: g.marker.Provisioned,
 	}
 	m.Addresses, m.SSH = c.reach(g)
-	return m, nil
+	m.Owner, m.Untidy = g.marker.Marker, c.untidy(ctx, g)
+	m.Incomplete, err = c.incomplete(ctx, g)
+	return m, err
 }

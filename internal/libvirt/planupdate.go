@@ -41,6 +41,7 @@ func (d *Driver) prepare(ctx context.Context, id string, want machine.Spec, hint
 		return nil, err
 	}
 	g.disown(want)
+	g.keepLeaving(want)
 	have, err := c.gather(ctx, g, want)
 	if err != nil {
 		return nil, err
@@ -69,6 +70,16 @@ func (g *guest) disown(want machine.Spec) {
 				s.Owned = false
 				g.marker.Disks[name] = s
 			}
+		}
+	}
+}
+
+// keepLeaving calls off the interrupted removal of each disk that is wanted again.
+func (g *guest) keepLeaving(want machine.Spec) {
+	for name, s := range g.marker.Disks {
+		if disk, wanted := want.Disks[name]; wanted && s.Leaving && s.Owned == (disk.Volume == "") {
+			s.Leaving = false
+			g.marker.Disks[name] = s
 		}
 	}
 }
@@ -112,7 +123,7 @@ func (c *conn) gather(ctx context.Context, g *guest, want machine.Spec) (have fa
 // check refuses a change that the hypervisor could not make.
 func (u *update) check(ctx context.Context) (err error) {
 	if u.g.marker.Incomplete {
-		return errors.New("its creation was interrupted before it had disks: make it again with `guestform apply -replace=ADDRESS`")
+		return errors.New("its creation was interrupted before it had disks: plan again, without -refresh=false")
 	}
 	if err := u.checkForeign(&u.Plan, u.want); err != nil {
 		return err

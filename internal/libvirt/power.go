@@ -76,7 +76,7 @@ func (c *conn) start(g *guest) (err error) {
 		return nil
 	}
 	if g.marker.Incomplete {
-		return fmt.Errorf("machine %q was never finished: make it again with `guestform apply -replace=ADDRESS`", g.dom.Name)
+		return fmt.Errorf("machine %q was never finished: `guestform apply` makes it again", g.dom.Name)
 	}
 	c.cfg.Progress.Step(g.dom.Name, "starting")
 	switch g.state {

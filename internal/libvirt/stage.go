@@ -19,13 +19,13 @@ type staged struct {
 }
 
 // claim marks the machine as this project's, which an imported one is not yet.
-func (u *update) claim() error {
-	if u.cfg.Project.Owns(u.g.marker.Marker) {
+func (c *conn) claim(g *guest) error {
+	if c.cfg.Project.Owns(g.marker.Marker) {
 		return nil
 	}
-	mark, err := u.cfg.Project.NewMarker(u.g.id())
-	mark.Token = cmp.Or(u.g.marker.Token, mark.Token)
-	u.g.marker.Marker = mark
+	mark, err := c.cfg.Project.NewMarker(g.id())
+	mark.Token = cmp.Or(g.marker.Token, mark.Token)
+	g.marker.Marker = mark
 	return err
 }
 
@@ -37,7 +37,7 @@ func (u *update) reserve(ref volumeRef) error {
 
 // stage makes the new disks and seed, while the machine runs on as it was.
 func (u *update) stage(ctx context.Context) (*staged, error) {
-	if err := u.claim(); err != nil {
+	if err := u.claim(u.g); err != nil {
 		return nil, err
 	}
 	if u.pool.name != "" {
@@ -49,7 +49,7 @@ func (u *update) stage(ctx context.Context) (*staged, error) {
 	next := &staged{marker: u.g.marker.clone(), drives: map[string]diskFile{}}
 	m := &next.marker
 	m.Links, m.DNS, m.Linked, m.Fragment, m.Settings = u.wantLinks, u.want.DNS, u.want.Linked, u.want.LibvirtXML, u.want.Settings
-	m.Cluster = cluster{u.want.Nodes, u.want.Spread, u.want.Proxmox}
+	m.Cluster, m.Deleting = cluster{u.want.Nodes, u.want.Spread, u.want.Proxmox}, false
 	m.FreshNVRAM = m.FreshNVRAM || u.firmware && u.want.Firmware != machine.BIOS
 	if m.Adopted {
 		m.User = u.want.CloudInit.User

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"path"
+	"regexp"
 	"strings"
 	"time"
 
@@ -236,6 +237,8 @@ func (c *conn) growVolume(ctx context.Context, ref volumeRef, to size.Bytes) err
 	return nil
 }
 
+var stillWritten = regexp.MustCompile(`is still being allocated|is still in use`)
+
 // deleteVolume succeeds if the volume is gone afterwards.
 func (c *conn) deleteVolume(ctx context.Context, ref volumeRef) error {
 	handle, err := c.lookupVolume(ctx, ref)
@@ -244,7 +247,13 @@ func (c *conn) deleteVolume(ctx context.Context, ref volumeRef) error {
 	} else if err != nil {
 		return err
 	}
-	if err := c.rpc.StorageVolDelete(handle, 0); err != nil && !isCode(err, virt.ErrNoStorageVol) {
+	// The daemon finishes a copy even if whoever asked for it has died.
+	var failure error
+	_, err = poll(ctx, 24*time.Hour, func() (bool, error) {
+		failure = c.rpc.StorageVolDelete(handle, 0)
+		return failure == nil || !stillWritten.MatchString(failure.Error()), nil
+	})
+	if err = errors.Join(failure, err); err != nil && !isCode(err, virt.ErrNoStorageVol) {
 		return fmt.Errorf("cannot delete volume %s: %w", ref, err)
 	}
 	return nil

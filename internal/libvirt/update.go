@@ -110,7 +110,13 @@ func (u *update) newVolumes() map[string]machine.Disk {
 func (u *update) quiesce(ctx context.Context) error {
 	for _, name := range u.Unplug {
 		u.cfg.Progress.Step(u.g.dom.Name, "removing disk "+name)
-		gone, err := u.unplug(ctx, u.g, u.g.marker.Disks[name])
+		s := u.g.marker.Disks[name]
+		s.Leaving = true
+		u.g.marker.Disks[name] = s
+		if err := u.saveMarker(u.g); err != nil {
+			return err
+		}
+		gone, err := u.unplug(ctx, u.g, s)
 		if err != nil {
 			return err
 		} else if !gone {

@@ -11,6 +11,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/guestform/guestform/internal/machine"
+	"github.com/guestform/guestform/internal/owner"
 )
 
 // PlanVolume implements machine.Volumes.
@@ -66,11 +67,7 @@ func (d *Driver) CreateVolume(ctx context.Context, want machine.Volume) (machine
 	}
 	// A volume has no place for a marker: the journal is its only record.
 	id := p.ref(want.Name).String()
-	mark, err := c.cfg.Project.NewMarker(id)
-	if err != nil {
-		return machine.Volume{}, err
-	}
-	entry, err := c.cfg.Project.Begin("volume", want.Name, c.URL(), mark)
+	entry, err := c.cfg.Project.Note(owner.Volume, want.Name, c.URL(), id)
 	if err != nil {
 		return machine.Volume{}, err
 	}

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/guestform/guestform/internal/cloudinit"
+	"github.com/guestform/guestform/internal/owner"
 )
 
 // Driver is one hypervisor. It connects at first use and is safe for concurrent
@@ -22,6 +23,9 @@ type Driver interface {
 	Connect(ctx context.Context) error
 	// Nodes returns the hosts that machines can be on, by name.
 	Nodes(ctx context.Context) ([]Node, error)
+	// Settle waits for the work that a dead process of this project's, which wrote
+	// entries, has left running on the hypervisor. It changes nothing.
+	Settle(ctx context.Context, entries []owner.Entry) error
 	Close() error
 }
 
@@ -102,6 +106,8 @@ type Images interface {
 	// UnpinImage releases pin, and removes the image if nothing else needs it.
 	UnpinImage(ctx context.Context, id, pin string) error
 	ListImages(ctx context.Context) ([]Image, error)
+	// DiscardUpload removes what is left of the upload that a dead process journalled.
+	DiscardUpload(ctx context.Context, upload owner.Entry) error
 	// PruneImages removes the images that no disk and no pin needs.
 	PruneImages(ctx context.Context) ([]Image, error)
 }

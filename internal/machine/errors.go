@@ -1,6 +1,7 @@
 package machine
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 
@@ -48,13 +49,15 @@ type NameTakenError struct {
 	ID string
 	// Ours says that the holder is marked as this project's and workspace's.
 	Ours bool
+	// Address is that of the resource which asks for the name, if it is known.
+	Address string
 }
 
 func (e *NameTakenError) Error() string {
+	block := fmt.Sprintf("\n\n  import {\n    to = %s\n    id = %q\n  }", cmp.Or(e.Address, "guestform_"+e.What+".NAME"), e.ID)
 	if e.Ours {
 		return fmt.Sprintf("this project already has a %s named %q on %s. Choose another name; or, if it is missing "+
-			"from the state, bring it back with: guestform import guestform_%s.NAME %s", e.What, e.Name, e.URL, e.What, e.ID)
+			"from the state, bring it back with `guestform recover`, or with this block:%s", e.What, e.Name, e.URL, block)
 	}
-	return fmt.Sprintf("a %s named %q already exists on %s. Choose another name, or manage that one "+
-		"with: guestform import guestform_%s.NAME %s", e.What, e.Name, e.URL, e.What, e.ID)
+	return fmt.Sprintf("a %s named %q already exists on %s. Choose another name, or manage that one with this block:%s", e.What, e.Name, e.URL, block)
 }

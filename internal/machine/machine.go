@@ -1,6 +1,10 @@
 package machine
 
-import "net/netip"
+import (
+	"net/netip"
+
+	"github.com/guestform/guestform/internal/owner"
+)
 
 // State is a machine's power state.
 type State string
@@ -29,6 +33,12 @@ type Machine struct {
 	Addresses []netip.Addr
 	SSH       SSH
 
+	// Owner is zero for a guest without a marker of its own.
+	Owner owner.Marker
+	// Incomplete marks a guest that was left half made or half deleted.
+	Incomplete bool
+	// Untidy marks one that an interrupted change has left work for the next on.
+	Untidy bool
 	// Adopted marks a guest that guestform did not make, and so never seeded.
 	Adopted bool
 	// InstanceID is the cloud-init instance id in the machine's seed.

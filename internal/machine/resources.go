@@ -3,6 +3,7 @@ package machine
 import (
 	"net/netip"
 
+	"github.com/guestform/guestform/internal/owner"
 	"github.com/guestform/guestform/internal/size"
 )
 
@@ -35,6 +36,8 @@ type Image struct {
 	Format      string
 	FileSize    size.Bytes
 	VirtualSize size.Bytes
+	// Pins are the tokens that keep it. Only ListImages gives them.
+	Pins []string
 
 	Kind Kind
 	// Name, Node and TemplateID describe a Proxmox template.
@@ -82,4 +85,5 @@ type Network struct {
 	UUID    string
 	Gateway netip.Addr
 	Bridge  string
+	Owner   owner.Marker
 }

@@ -97,6 +97,9 @@ type Spec struct {
 	// state's, for a driver that has lost its own record of them.
 	CloudInitChanged bool
 
+	// Resume says that an earlier change was interrupted, and may have left something.
+	Resume bool
+
 	// KeepPower says that Running is false only because the machine was not
 	// running before either, which it also is not when paused or suspended.
 	KeepPower bool

@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -16,13 +17,25 @@ import (
 // JournalVersion is the format of the entries that this release writes.
 const JournalVersion = 1
 
+// What an entry can be about.
+const (
+	Machine = "machine"
+	Volume  = "volume"
+	Network = "network"
+	// Image is a guestform_image's pin, which is the entry's ID.
+	Image = "image"
+	// Upload is an image on its way to the hypervisor, and Change a machine that is
+	// being changed or deleted. Their entries last only as long as the work.
+	Upload = "upload"
+	Change = "change"
+)
+
 // Entry says that this project set out to create something. It is on disk
 // before the hypervisor is asked, and stays until the object is deleted: the
 // engine can lose a finished create from its state, so success does not end the
 // need for it.
 type Entry struct {
-	Version int `json:"version"`
-	// What is "machine", "volume" or "network".
+	Version   int       `json:"version"`
 	What      string    `json:"what"`
 	Name      string    `json:"name"`
 	ID        string    `json:"id"`
@@ -33,32 +46,83 @@ type Entry struct {
 	Started   time.Time `json:"started"`
 	// Finished says that the object was made whole.
 	Finished bool `json:"finished"`
+	// Dir is the project's folder, which a copy of the project does not share.
+	Dir string `json:"dir,omitempty"`
+	// Run is the apply that wrote the entry, until the object is seen in the state.
+	Run string `json:"run,omitempty"`
+	// Released says that the object has left both the state and the files.
+	Released bool `json:"released,omitempty"`
+}
+
+// Object is something in the state.
+type Object struct {
+	What, URL string
+	// ID is a machine's identity, a volume's id, a network's UUID or an image's pin.
+	ID string
+}
+
+// Describes reports whether e is about o.
+func (e Entry) Describes(o Object) bool {
+	switch {
+	case e.What == Change:
+		return o.What == Machine && e.ID == o.ID
+	case e.What != o.What:
+		return false
+	case e.What == Volume:
+		return e.ID == o.ID && e.URL == o.URL
+	}
+	// A Proxmox identity starts with an id that is given out again, and ends with the token.
+	parts := strings.Split(o.ID, ".")
+	return e.ID == o.ID || len(parts) == 3 && e.ID == parts[0] && strings.HasPrefix(e.Token, parts[2])
 }
 
 // Begin journals the creation of the object that m marks.
 func (p Project) Begin(what, name, url string, m Marker) (Entry, error) {
 	e := Entry{
 		Version: JournalVersion, What: what, Name: name, ID: m.ID, URL: url,
-		Project: m.Project, Workspace: m.Workspace, Token: m.Token, Started: time.Now().UTC(),
+		Project: m.Project, Workspace: m.Workspace, Token: m.Token, Started: time.Now().UTC(), Dir: p.Dir,
 	}
 	if err := p.Prepare(); err != nil {
 		return e, err
 	}
-	return e, p.write(e)
+	if p.Run != nil {
+		if err := p.Run.record(p); err != nil {
+			return e, err
+		}
+		e.Run = p.Run.ID
+	}
+	return e, p.Save(e)
+}
+
+// Note is Begin for something that has no marker.
+func (p Project) Note(what, name, url, id string) (Entry, error) {
+	m, err := p.NewMarker(id)
+	if err != nil {
+		return Entry{}, err
+	}
+	return p.Begin(what, name, url, m)
 }
 
 // Finish journals that e's object was made whole.
 func (p Project) Finish(e Entry) error {
 	e.Finished = true
-	return p.write(e)
+	return p.Save(e)
 }
 
 // Forget drops the entry with this token, if there is one.
-func (p Project) Forget(token string) error {
-	if err := os.Remove(p.entryPath(token)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+func (p Project) Forget(token string) error { return removeRecord(p.entryPath(token)) }
+
+func removeRecord(path string) error {
+	if err := os.Remove(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return fmt.Errorf("cannot update the journal: %w", err)
 	}
 	return nil
+}
+
+// Entries returns the journal of the selected workspace.
+func (p Project) Entries() ([]Entry, error) {
+	entries, err := p.Journal()
+	return slices.DeleteFunc(entries, func(e Entry) bool { return e.Workspace != p.Workspace }), err
 }
 
 // Journal returns the entries of every workspace.
@@ -72,27 +136,35 @@ func (p Project) Journal() ([]Entry, error) {
 		if !strings.HasSuffix(file.Name(), ".json") {
 			continue
 		}
-		path := p.Path("journal", file.Name())
-		data, err := os.ReadFile(path)
-		if errors.Is(err, fs.ErrNotExist) {
-			continue
-		}
 		var e Entry
-		if err == nil {
-			err = json.Unmarshal(data, &e)
+		if found, err := readRecord(p.Path("journal", file.Name()), &e, &e.Version, JournalVersion); err != nil {
+			return nil, err
+		} else if found {
+			entries = append(entries, e)
 		}
-		if err != nil {
-			return nil, fmt.Errorf("cannot read the journal entry %s; delete it if it is damaged: %w", path, err)
-		}
-		if e.Version != JournalVersion {
-			return nil, fmt.Errorf("%s has format %d, and this release reads format %d: upgrade guestform", path, e.Version, JournalVersion)
-		}
-		entries = append(entries, e)
 	}
 	return entries, nil
 }
 
-func (p Project) write(e Entry) error {
+// readRecord fills in record, whose version must then be the wanted one.
+func readRecord[R Entry | Run](path string, record *R, version *int, want int) (found bool, err error) {
+	data, err := os.ReadFile(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return false, nil
+	} else if err == nil {
+		err = json.Unmarshal(data, record)
+	}
+	if err != nil {
+		return false, fmt.Errorf("cannot read the journal entry %s; delete it if it is damaged: %w", path, err)
+	}
+	if *version != want {
+		return false, fmt.Errorf("%s has format %d, and this release reads format %d: upgrade guestform", path, *version, want)
+	}
+	return true, nil
+}
+
+// Save writes e, in place of the entry with its token.
+func (p Project) Save(e Entry) error {
 	data, err := json.MarshalIndent(e, "", "  ")
 	if err == nil {
 		err = durable.Write(p.entryPath(e.Token), append(data, '\n'), 0o600)

@@ -2,6 +2,7 @@ package owner
 
 import (
 	"crypto/rand"
+	"crypto/sha256"
 	"fmt"
 	"strings"
 )
@@ -37,6 +38,36 @@ func (p Project) NewMarker(id string) (Marker, error) {
 func (p Project) Owns(m Marker) bool {
 	id, err := p.ID()
 	return err == nil && id != "" && m.Project == id && m.Workspace == p.Workspace
+}
+
+// A pin has no room for a marker. It is a hash of the project and workspace, a hash
+// of the image's source, and a random part.
+const (
+	pinOwnerLength  = 10
+	pinSourceLength = 6
+	pinRandomLength = 6
+)
+
+// NewPin returns a token with which a guestform_image holds on to its image.
+func (p Project) NewPin(source string) (string, error) {
+	id, err := p.ensureID()
+	return pinPrefix(id, p.Workspace, source) + NewToken()[:pinRandomLength], err
+}
+
+// OwnsPin reports whether pin is of this project and workspace.
+func (p Project) OwnsPin(pin string) bool {
+	id, err := p.ID()
+	return err == nil && id != "" && strings.HasPrefix(pin, pinPrefix(id, p.Workspace, "")[:pinOwnerLength])
+}
+
+// PinIsFor reports whether pin was made for an image with this source.
+func PinIsFor(pin, source string) bool {
+	return len(pin) > pinOwnerLength && strings.HasPrefix(pin[pinOwnerLength:], pinPrefix("", "", source)[pinOwnerLength:])
+}
+
+func pinPrefix(project, workspace, source string) string {
+	hash := func(text string) string { return fmt.Sprintf("%x", sha256.Sum256([]byte(text))) }
+	return hash(project + " " + workspace)[:pinOwnerLength] + hash(source)[:pinSourceLength]
 }
 
 // CheckVersion refuses a marker that this release would misread.

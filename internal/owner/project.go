@@ -28,8 +28,8 @@ const (
 type Project struct {
 	Dir       string
 	Workspace string
-	// Run names the apply under way, if the CLI started it: see Project.StartRun.
-	Run string
+	// Run is the apply under way, if the CLI started it.
+	Run *Run
 }
 
 // OpenProject describes the root module in dir. It writes nothing.
@@ -40,17 +40,22 @@ func OpenProject(dir string) (Project, error) {
 	}
 	workspace := os.Getenv("TF_WORKSPACE")
 	if workspace == "" {
-		dataDir := cmp.Or(os.Getenv("TF_DATA_DIR"), ".terraform")
-		if !filepath.IsAbs(dataDir) {
-			dataDir = filepath.Join(dir, dataDir)
-		}
-		selected, err := os.ReadFile(filepath.Join(dataDir, "environment"))
+		selected, err := os.ReadFile(filepath.Join(dataDir(dir), "environment"))
 		if err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return Project{}, fmt.Errorf("cannot tell which workspace is selected: %w", err)
 		}
 		workspace = strings.TrimSpace(string(selected))
 	}
 	return Project{Dir: dir, Workspace: cmp.Or(workspace, "default")}, nil
+}
+
+// dataDir is where the engine keeps what init made.
+func dataDir(dir string) string {
+	data := cmp.Or(os.Getenv("TF_DATA_DIR"), ".terraform")
+	if filepath.IsAbs(data) {
+		return data
+	}
+	return filepath.Join(dir, data)
 }
 
 // ID returns the project's id, or "" if it has not made anything yet.

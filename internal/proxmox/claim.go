@@ -127,13 +127,7 @@ func (d *Driver) occupy(ctx context.Context, at place, send func() error, mine f
 
 // awaitOwnTasks waits for the creates and clones that this login has under way.
 func (d *Driver) awaitOwnTasks(ctx context.Context) error {
-	tasks, err := api.Get[[]api.Object](ctx, d.api, "/cluster/tasks", nil)
-	for _, entry := range tasks {
-		if entry["endtime"] == "" && slices.Contains([]string{"qmcreate", "qmclone", "vzcreate", "vzclone"}, entry["type"]) {
-			if err := d.api.Wait(ctx, api.Task(entry["upid"])); api.IsUncertain(err) {
-				return err
-			}
-		}
-	}
-	return err
+	return d.awaitTasks(ctx, func(task api.Object) bool {
+		return slices.Contains([]string{"qmcreate", "qmclone", "vzcreate", "vzclone"}, task["type"])
+	})
 }

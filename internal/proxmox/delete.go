@@ -71,7 +71,12 @@ func (d *Driver) sweepSeed(ctx context.Context, g *guest) error {
 	if !g.isVM() || g.marker.Adopted {
 		return nil
 	}
-	stores, err := d.storages(ctx, g.node)
+	return d.sweepUpload(ctx, g.node, seedFile(g))
+}
+
+// sweepUpload deletes a file from whichever storage of the node it was uploaded to.
+func (d *Driver) sweepUpload(ctx context.Context, node, name string) error {
+	stores, err := d.storages(ctx, node)
 	if err != nil {
 		return err
 	}
@@ -83,7 +88,7 @@ func (d *Driver) sweepSeed(ctx context.Context, g *guest) error {
 		if err != nil {
 			return err
 		}
-		volume := s.name + ":import/" + seedFile(g)
+		volume := s.name + ":import/" + name
 		if slices.ContainsFunc(files, func(file api.Object) bool { return file["volid"] == volume }) {
 			if err := d.removeVolume(ctx, s, volume); err != nil {
 				return err

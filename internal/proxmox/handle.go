@@ -5,9 +5,11 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
+	"github.com/guestform/guestform/internal/owner"
 	"github.com/guestform/guestform/internal/proxmox/api"
 )
 
@@ -65,4 +67,18 @@ func (g *guest) answersTo(h handle) bool {
 		return g.marker.Handle == h.String() || g.print() == h.print
 	}
 	return shortToken(g.marker.Token) == h.token
+}
+
+// owner returns g's mark, unless g is a clone that was given the id of its original.
+// Cloning renews a VM's SMBIOS UUID, and every MAC address.
+func (g *guest) owner() owner.Marker {
+	h, err := parseHandle(g.marker.Handle)
+	_, ownUUID := g.marker.Raw["smbios1"]
+	keepsMAC := slices.ContainsFunc(g.allLinks(), func(now link) bool {
+		return slices.ContainsFunc(g.marker.Links, func(was link) bool { return was.MAC == now.MAC })
+	})
+	if err != nil || h.print == g.print() || ownUUID || keepsMAC || !g.isVM() && len(g.marker.Links) == 0 {
+		return g.marker.Marker
+	}
+	return owner.Marker{}
 }

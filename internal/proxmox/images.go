@@ -156,6 +156,7 @@ func (t template) describe() machine.Image {
 	return machine.Image{
 		ID: digestPrefix + t.image.Digest, Storage: disk.storage(), Path: disk.volume, Format: t.image.Format,
 		FileSize: size.Bytes(t.image.FileSize), VirtualSize: disk.size(), Kind: machine.VM, Name: t.name(), Node: t.node, TemplateID: t.vmid,
+		Pins: t.image.Pins,
 	}
 }
 

@@ -22,7 +22,7 @@ func (d *Driver) List(ctx context.Context) ([]machine.Listing, error) {
 }
 
 func (g *guest) listing() machine.Listing {
-	l := machine.Listing{ID: g.handle, PublicID: g.id(), Name: g.name(), Node: g.node, Kind: g.kind, Template: g.isTemplate(), Owner: g.marker.Marker}
+	l := machine.Listing{ID: g.handle, PublicID: g.id(), Name: g.name(), Node: g.node, Kind: g.kind, Template: g.isTemplate(), Owner: g.owner()}
 	managed := g.links()
 	for _, now := range g.allLinks() {
 		if i := slices.IndexFunc(managed, func(known link) bool { return known.Key == now.Key }); i >= 0 {

@@ -280,6 +280,7 @@ func (d *Driver) Get(ctx context.Context, id string) (machine.Machine, error) {
 		Spec: g.spec(), ID: id, PublicID: g.id(), Node: g.node, State: g.state, Addresses: d.addresses(ctx, g, first),
 		SSH:     machine.SSH{User: seed.User, Port: sshPort, HostKey: seed.HostKey, Keys: seed.Keys},
 		Adopted: g.marker.Adopted, InstanceID: seed.InstanceID, Reports: seed.Reports, Provisioned: g.marker.Provisioned,
+		Owner: g.owner(), Incomplete: g.marker.Incomplete, Untidy: len(g.marker.Trash) > 0 || g.hasSeed() && seed.Network == "",
 	}
 	if len(m.Addresses) > 0 {
 		m.SSH.Host = m.Addresses[0]

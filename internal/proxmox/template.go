@@ -79,12 +79,19 @@ func (d *Driver) amend(ctx context.Context, g *guest, alter func(*edit, *imageMa
 	})
 }
 
+func (p place) mayHoldImage() bool {
+	return p.vmid >= templateIDs && p.vmid < templateIDs+templateIDCount+templateProbes
+}
+
+// uploadName is the file through which a template gets its disk. Proxmox believes the extension.
+func (t template) uploadName() string {
+	return fmt.Sprintf("guestform-image-%d.%s", t.vmid, t.image.Format)
+}
+
 // listTemplates returns the finished templates of images.
 func (d *Driver) listTemplates(ctx context.Context, since time.Time) ([]template, error) {
 	return d.templates.since("", since, func() ([]template, error) {
-		guests, err := d.survey(ctx, func(at place) bool {
-			return at.vmid >= templateIDs && at.vmid < templateIDs+templateIDCount+templateProbes
-		})
+		guests, err := d.survey(ctx, place.mayHoldImage)
 		var all []template
 		for _, g := range guests {
 			if t, ok := asTemplate(g); ok && t.isWhole() {
@@ -119,7 +126,7 @@ func (d *Driver) ensureTemplate(ctx context.Context, src source, store storage, 
 		case src.local.Path != "" || src.nodeFetches:
 			defer d.templates.forget()
 			b := builder{Driver: d, src: src, store: store, pool: pool, subject: subject, token: shortToken(owner.NewToken())}
-			t, err = b.obtain(ctx)
+			t, err = b.journalled(ctx)
 		case len(all) > 0:
 			t = all[0]
 		default:
@@ -137,6 +144,23 @@ type builder struct {
 	store         storage
 	pool, subject string
 	token         string
+}
+
+// journalled is obtain, with an entry that leads to whatever b leaves half made.
+func (b builder) journalled(ctx context.Context) (template, error) {
+	entry, err := b.cfg.Project.Note(owner.Upload, b.src.content(), b.URL(), b.token)
+	if err != nil {
+		return template{}, err
+	}
+	t, err := b.obtain(ctx)
+	if err != nil {
+		ctx, cancel := afterwards(ctx)
+		defer cancel()
+		if b.DiscardUpload(ctx, entry) != nil {
+			return t, err
+		}
+	}
+	return t, errors.Join(err, b.cfg.Project.Forget(entry.Token))
 }
 
 // obtain claims the template's id and builds it, or waits for whoever did.
@@ -250,8 +274,8 @@ func (b builder) importDisk(ctx context.Context, g *guest) (err error) {
 	if err != nil {
 		return err
 	}
-	// Proxmox believes the extension.
-	name := fmt.Sprintf("guestform-image-%d.%s", g.vmid, cmp.Or(b.src.local.Format, image.QCOW2))
+	t, _ := asTemplate(g)
+	name := t.uploadName()
 	volume := inbox.name + ":import/" + name
 	defer func() {
 		ctx, cancel := afterwards(ctx)

@@ -79,6 +79,11 @@ func (u *update) run(ctx context.Context, fresh bool) error {
 // project's, and rid of pending changes that would undo the wanted ones.
 func (u *update) settle(ctx context.Context) error {
 	g := u.g
+	if u.want.Resume {
+		if err := u.sweepSeed(ctx, g); err != nil {
+			return err
+		}
+	}
 	if u.reseed {
 		// Nothing is stopped for a seed that cannot be written.
 		if _, _, err := u.buildSeed(); err != nil {

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/guestform/guestform/internal/machine"
+	"github.com/guestform/guestform/internal/owner"
 	"github.com/guestform/guestform/internal/proxmox/api"
 	"github.com/guestform/guestform/internal/reconcile"
 	"github.com/guestform/guestform/internal/size"
@@ -144,11 +145,7 @@ func (d *Driver) CreateVolume(ctx context.Context, want machine.Volume) (machine
 		return machine.Volume{}, &machine.ArgError{Arg: "name", Err: holder}
 	}
 	// A volume has no place for a marker: the journal is its only record.
-	mark, err := d.cfg.Project.NewMarker(v.id())
-	if err != nil {
-		return machine.Volume{}, err
-	}
-	entry, err := d.cfg.Project.Begin("volume", want.Name, d.URL(), mark)
+	entry, err := d.cfg.Project.Note(owner.Volume, want.Name, d.URL(), v.id())
 	if err != nil {
 		return machine.Volume{}, err
 	}

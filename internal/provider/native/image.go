@@ -149,12 +149,25 @@ func (r *imageResource) Create(ctx context.Context, req resource.CreateRequest, 
 	if resp.Diagnostics.Append(req.Plan.Get(ctx, &plan)...); resp.Diagnostics.HasError() {
 		return
 	}
-	kept := memo{Pin: owner.NewToken()[:12]}
-	img, err := r.pin(ctx, plan.spec(), kept.Pin, plan.ID)
-	if !fail(&resp.Diagnostics, r.cannot("create", plan.label()), err) {
-		resp.Diagnostics.Append(kept.save(ctx, resp.Private)...)
-		resp.Diagnostics.Append(resp.State.Set(ctx, r.observed(plan, img))...)
+	entry, err := r.newPin(plan)
+	var img machine.Image
+	if err == nil {
+		img, err = r.pin(ctx, plan.spec(), entry.ID, plan.ID)
 	}
+	if !fail(&resp.Diagnostics, r.cannot("create", plan.label()), err) {
+		resp.Diagnostics.Append(memo{Pin: entry.ID}.save(ctx, resp.Private)...)
+		resp.Diagnostics.Append(resp.State.Set(ctx, r.observed(plan, img))...)
+		fail(&resp.Diagnostics, r.cannot("create", plan.label()), r.project.Finish(entry))
+	}
+}
+
+// newPin journals a pin for the image, which is the entry's ID.
+func (r *imageResource) newPin(plan imageModel) (owner.Entry, error) {
+	pin, err := r.project.NewPin(plan.Source.ValueString())
+	if err != nil {
+		return owner.Entry{}, err
+	}
+	return r.project.Note(owner.Image, plan.label().ValueString(), r.driver.URL(), pin)
 }
 
 // pin puts an image on the hypervisor, provided that it has the id that was planned.
@@ -189,6 +202,7 @@ func (r *imageResource) Read(ctx context.Context, req resource.ReadRequest, resp
 	if resp.Diagnostics.Append(req.State.Get(ctx, &state)...); resp.Diagnostics.HasError() || !r.online(&resp.Diagnostics) {
 		return
 	}
+	r.noteRead(owner.Object{What: owner.Image, ID: readMemo(ctx, req.Private).Pin}, false)
 	img, err := r.get(ctx, state)
 	switch gone, err := r.gone(err, state.URL); {
 	case gone && state.Format.IsNull():
@@ -214,7 +228,13 @@ func (r *imageResource) Update(ctx context.Context, req resource.UpdateRequest, 
 		return
 	}
 	kept := readMemo(ctx, req.Private)
-	kept.Pin = cmp.Or(kept.Pin, owner.NewToken()[:12])
+	if kept.Pin == "" {
+		entry, err := r.newPin(config)
+		if fail(diags, r.cannot("change", plan.label()), err) {
+			return
+		}
+		kept.Pin = entry.ID
+	}
 	byID := plan.spec()
 	byID.Source, byID.Checksum = plan.ID.ValueString(), ""
 	if known(plan.TemplateID) {
@@ -244,8 +264,12 @@ func (r *imageResource) Delete(ctx context.Context, req resource.DeleteRequest, 
 		return
 	}
 	var state imageModel
-	if resp.Diagnostics.Append(req.State.Get(ctx, &state)...); !resp.Diagnostics.HasError() {
-		fail(&resp.Diagnostics, r.cannot("destroy", state.label()), r.driver.UnpinImage(ctx, state.ID.ValueString(), readMemo(ctx, req.Private).Pin))
+	if resp.Diagnostics.Append(req.State.Get(ctx, &state)...); resp.Diagnostics.HasError() {
+		return
+	}
+	pin := readMemo(ctx, req.Private).Pin
+	if !fail(&resp.Diagnostics, r.cannot("destroy", state.label()), r.driver.UnpinImage(ctx, state.ID.ValueString(), pin)) {
+		r.noteRead(owner.Object{What: owner.Image, ID: pin}, true)
 	}
 }
 
@@ -255,6 +279,14 @@ func (r *imageResource) ImportState(ctx context.Context, req resource.ImportStat
 		state := imageModel{Source: text(machine.UnknownImage), ID: text(req.ID), URL: r.url()}
 		if strings.Contains(req.ID, ":vztmpl/") {
 			state.Kind = text(string(machine.Container))
+		}
+		if args := r.recalled(); args.Image.Source != "" {
+			state.Source, state.Checksum, state.Storage = text(args.Image.Source), text(args.Image.Checksum), text(args.Image.Storage)
+			state.Kind, state.Name, state.Node = text(string(args.Image.Kind)), text(args.Image.Name), text(args.Image.Node)
+			if args.TemplateID != 0 {
+				state.TemplateID = types.Int64Value(int64(args.TemplateID))
+			}
+			resp.Diagnostics.Append(memo{Pin: args.Pin}.save(ctx, resp.Private)...)
 		}
 		resp.Diagnostics.Append(resp.State.Set(ctx, state)...)
 	}

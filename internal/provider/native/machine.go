@@ -10,6 +10,7 @@ import (
 
 	"github.com/hashicorp/terraform-plugin-framework/diag"
 	"github.com/hashicorp/terraform-plugin-framework/resource"
+	"github.com/hashicorp/terraform-plugin-framework/types"
 
 	"github.com/guestform/guestform/internal/access"
 	"github.com/guestform/guestform/internal/machine"
@@ -51,7 +52,10 @@ func (r *machineResource) Create(ctx context.Context, req resource.CreateRequest
 	if err == nil && spec.Running {
 		r.await(ctx, diags, plan)
 	}
-	diags.Append(memo{Declared: config.declared()}.save(ctx, resp.Private)...)
+	if diags.HasError() {
+		r.noteCutShort(ctx, plan)
+	}
+	diags.Append(memo{Declared: config.declared(), Unready: diags.HasError()}.save(ctx, resp.Private)...)
 	diags.Append(resp.State.Set(ctx, r.finish(ctx, diags, plan))...)
 	forgetUnknown(&resp.State)
 }
@@ -122,9 +126,17 @@ func (r *machineResource) Read(ctx context.Context, req resource.ReadRequest, re
 	r.noteManaged(state.ID)
 	m, err := r.driver.Get(ctx, state.Identity.ValueString())
 	gone, err := r.gone(ctx, err, state)
+	interrupted := r.noteRead(state.object(), gone)
 	if gone {
 		resp.State.RemoveResource(ctx)
 	} else if !fail(&resp.Diagnostics, r.cannot("read", state.Name), err) {
+		kept := readMemo(ctx, req.Private)
+		kept.Interrupted, kept.Incomplete = interrupted || m.Untidy, m.Incomplete
+		resp.Diagnostics.Append(kept.save(ctx, resp.Private)...)
+		if m.Incomplete {
+			// There is nothing left to protect, or not yet.
+			state.Protect = types.BoolValue(false)
+		}
 		r.pin(&resp.Diagnostics, m)
 		resp.Diagnostics.Append(resp.State.Set(ctx, r.observed(state, m))...)
 	}
@@ -148,21 +160,30 @@ func (r *machineResource) Update(ctx context.Context, req resource.UpdateRequest
 	if fail(diags, r.cannot("change", state.Name), r.checkStillAsPlanned(ctx, state, plan)) {
 		return
 	}
-	done, err := r.driver.Update(ctx, state.Identity.ValueString(), r.updateSpec(config, plan, state))
+	finish, err := r.beginChange(state)
+	if fail(diags, r.cannot("change", state.Name), err) {
+		return
+	}
+	kept, spec := readMemo(ctx, req.Private), r.updateSpec(config, plan, state)
+	spec.Resume = kept.Interrupted
+	done, err := r.driver.Update(ctx, state.Identity.ValueString(), spec)
 	warn(diags, done.Notes)
 	if fail(diags, r.cannot("change", state.Name), explainTimeout(ctx, "update", err)) {
 		r.opts.Progress.Finish(state.Name.ValueString(), "", false)
+		if !kept.Interrupted && !r.cutShort(ctx, state) {
+			_ = finish() // the entry would only have the next apply look again
+		}
 		// Part of the change may have been made, and the state must say which.
 		if m, err := r.driver.Get(context.WithoutCancel(ctx), state.Identity.ValueString()); err == nil {
 			diags.Append(resp.State.Set(ctx, r.observed(state, m).withStored(m))...)
 		}
 		return
 	}
-	kept := readMemo(ctx, req.Private)
-	if plan.Running.ValueBool() && (done.Boots || kept.Unready || r.lostVolume(state)) {
+	if plan.Running.ValueBool() && (done.Boots || kept.Unready || kept.Interrupted || r.lostVolume(state)) {
 		r.await(ctx, diags, plan)
 	}
-	kept.Declared, kept.Unready = config.declared(), diags.HasError()
+	kept.Declared, kept.Unready, kept.Interrupted = config.declared(), diags.HasError(), false
+	fail(diags, r.cannot("change", state.Name), finish())
 	diags.Append(kept.save(ctx, resp.Private)...)
 	diags.Append(resp.State.Set(ctx, r.finish(ctx, diags, plan))...)
 	forgetUnknown(&resp.State)
@@ -223,12 +244,23 @@ func (r *machineResource) Delete(ctx context.Context, req resource.DeleteRequest
 	id := state.Identity.ValueString()
 	_, err := r.driver.PowerState(ctx, id)
 	if _, err = r.gone(ctx, err, state); err == nil {
-		err = r.driver.Delete(ctx, id)
+		err = r.delete(ctx, state)
 	}
 	r.opts.Progress.Finish(state.Name.ValueString(), "destroyed", err == nil)
 	if !fail(diags, r.cannot("destroy", state.Name), explainTimeout(ctx, "delete", err)) {
 		access.Unpin(r.project, id)
 	}
+}
+
+func (r *machineResource) delete(ctx context.Context, state machineModel) error {
+	finish, err := r.beginChange(state)
+	if err != nil {
+		return err
+	}
+	if err = r.driver.Delete(ctx, state.Identity.ValueString()); err != nil && r.cutShort(ctx, state) {
+		return err
+	}
+	return errors.Join(err, finish())
 }
 
 // ImportState implements resource.ResourceWithImportState. It takes an id or a name.
@@ -245,6 +277,6 @@ func (r *machineResource) ImportState(ctx context.Context, req resource.ImportSt
 	if fail(&resp.Diagnostics, summary, err) {
 		return
 	}
-	resp.Diagnostics.Append(memo{Adopted: m.Adopted}.save(ctx, resp.Private)...)
+	resp.Diagnostics.Append(memo{Adopted: m.Adopted, Unready: r.recalled().Unready && m.Settings.WaitFor != machine.WaitNone}.save(ctx, resp.Private)...)
 	resp.Diagnostics.Append(resp.State.Set(ctx, r.observed(imported(m, inputs), m))...)
 }

@@ -1,6 +1,7 @@
 package native
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net/netip"
@@ -12,6 +13,7 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework/types"
 
 	"github.com/guestform/guestform/internal/machine"
+	"github.com/guestform/guestform/internal/owner"
 )
 
 // networkResource is guestform_network.
@@ -161,7 +163,7 @@ func (r *networkResource) Read(ctx context.Context, req resource.ReadRequest, re
 	// Only an import has no UUID yet.
 	n, err := r.driver.GetNetwork(ctx, or(state.UUID, state.ID).ValueString())
 	gone, err := r.gone(err, state.URL)
-	if gone {
+	if r.noteRead(owner.Object{What: owner.Network, ID: cmp.Or(n.UUID, state.UUID.ValueString())}, gone); gone {
 		resp.State.RemoveResource(ctx)
 	} else if !fail(&resp.Diagnostics, r.cannot("read", state.ID), err) {
 		resp.Diagnostics.Append(resp.State.Set(ctx, r.observed(n))...)

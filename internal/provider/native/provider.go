@@ -142,7 +142,7 @@ func (p *Provider) Configure(ctx context.Context, req provider.ConfigureRequest,
 		p.mu.Lock()
 		p.drivers = append(p.drivers, driver)
 		p.mu.Unlock()
-		err = connect(ctx, driver, project)
+		err = s.connect(ctx, driver)
 	}
 	if s.unreachable = err; err == nil {
 		s.driver = driver

@@ -26,6 +26,8 @@ type session struct {
 	driver      machine.Driver
 	unreachable error
 	reported    atomic.Bool
+	// journal is the workspace's, as it was when the provider was configured.
+	journal []owner.Entry
 
 	mu sync.Mutex
 	// managed holds the ids that the engine has shown to be in the state.

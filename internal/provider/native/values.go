@@ -151,6 +151,10 @@ type memo struct {
 	Adopted bool `json:"adopted,omitempty"`
 	// Unready marks a machine whose last boot was waited for in vain.
 	Unready bool `json:"unready,omitempty"`
+	// Interrupted marks one whose last change did not finish, and Incomplete one
+	// that is half made or half deleted. Each refresh finds these out anew.
+	Interrupted bool `json:"interrupted,omitempty"`
+	Incomplete  bool `json:"incomplete,omitempty"`
 	// Pin is an image's hold on its base.
 	Pin string `json:"pin,omitempty"`
 	// StorageID identifies a volume's pool.
@@ -158,6 +162,16 @@ type memo struct {
 }
 
 const memoKey = "guestform.v1"
+
+// PinIn returns an image's pin, given its private data as the state has it.
+func PinIn(private []byte) string {
+	var keys map[string][]byte
+	var m memo
+	// An image without a pin has no such data.
+	_ = json.Unmarshal(private, &keys)
+	_ = json.Unmarshal(keys[memoKey], &m)
+	return m.Pin
+}
 
 type privateState interface {
 	GetKey(context.Context, string) ([]byte, diag.Diagnostics)

@@ -13,6 +13,7 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework/types"
 
 	"github.com/guestform/guestform/internal/machine"
+	"github.com/guestform/guestform/internal/owner"
 	"github.com/guestform/guestform/internal/size"
 )
 
@@ -157,7 +158,7 @@ func (r *volumeResource) Read(ctx context.Context, req resource.ReadRequest, res
 	}
 	r.noteManaged(state.ID)
 	v, gone, err := r.get(ctx, state, readMemo(ctx, req.Private))
-	if gone {
+	if r.noteRead(owner.Object{What: owner.Volume, URL: state.URL.ValueString(), ID: state.ID.ValueString()}, gone); gone {
 		resp.State.RemoveResource(ctx)
 	} else if !fail(&resp.Diagnostics, r.cannot("read", state.Name), err) {
 		resp.Diagnostics.Append(memo{StorageID: v.StorageID}.save(ctx, resp.Private)...)
@@ -207,6 +208,7 @@ func (r *volumeResource) Delete(ctx context.Context, req resource.DeleteRequest,
 // ImportState implements resource.ResourceWithImportState. It takes the id.
 func (r *volumeResource) ImportState(ctx context.Context, req resource.ImportStateRequest, resp *resource.ImportStateResponse) {
 	if r.connected(&resp.Diagnostics) {
-		resp.Diagnostics.Append(resp.State.Set(ctx, volumeModel{ID: text(req.ID), URL: r.url()})...)
+		args := r.recalled()
+		resp.Diagnostics.Append(resp.State.Set(ctx, volumeModel{ID: text(req.ID), URL: r.url(), Protect: types.BoolValue(args.Protect), Node: text(args.Node)})...)
 	}
 }

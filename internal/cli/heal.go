@@ -1,0 +1,263 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/guestform/guestform/internal/owner"
+	"github.com/guestform/guestform/internal/provider/native"
+	"github.com/guestform/guestform/internal/recovery"
+)
+
+// heal mends what earlier applies left, going by the journal. If the state or the
+// files cannot be read, it leaves that for the plan to report.
+func (c *change) heal(ctx context.Context) error {
+	if only, _ := c.flags.Switch("refresh-only", false); only {
+		return nil
+	}
+	journal, err := c.settleJournal(ctx, c.flags.Value("state"))
+	if journal == nil {
+		return cmp.Or(ctx.Err(), err)
+	}
+	open := journal.Open(c.request.destroy)
+	if kept := len(journal.Open(false)) - len(open); kept > 0 {
+		c.notify("", fmt.Sprintf("this project made %s that its state lacks, which a destroy leaves alone. `%s recover` brings such things back.",
+			count(kept, "object"), c.invocation()))
+	}
+	if len(open) == 0 {
+		return nil
+	}
+	r, err := c.openRescue(ctx, c.project, journal)
+	if err != nil {
+		return err
+	}
+	defer r.close()
+	for {
+		if err := r.survey(ctx); err != nil {
+			if c.request.destroy && ctx.Err() == nil {
+				c.notify("", "what an interrupted apply left cannot be looked for, and stays: "+err.Error())
+			}
+			return ctx.Err()
+		}
+		orphans, err := r.trace(ctx, journal.Open(c.request.destroy))
+		if err != nil {
+			return err
+		}
+		matches, _, unwanted := recovery.Pair(orphans, r.wants)
+		if err := c.takeBack(ctx, r, matches); err != nil {
+			return err
+		}
+		if !r.mayRevealMore(matches) {
+			return errors.Join(c.dispose(ctx, r, unwanted), journal.Settle(r.state.objects))
+		}
+	}
+}
+
+// settleJournal returns the part of the journal that the state lacks, or nil if
+// there is no journal or the state cannot be read.
+func (s *session) settleJournal(ctx context.Context, stateFile string) (*recovery.Journal, error) {
+	project, err := owner.OpenProject(".")
+	if err != nil {
+		return nil, err
+	}
+	journal, err := recovery.ReadJournal(project, stateFile)
+	if err != nil || journal.IsEmpty() {
+		return nil, err
+	}
+	state, err := s.readStored(ctx, stateFile)
+	if err != nil {
+		return nil, nil //nolint:nilerr // the engine says it better
+	}
+	if err := journal.Settle(state.objects); err != nil {
+		return nil, err
+	}
+	return journal, nil
+}
+
+// trace returns the whole objects that entries lead to. It removes those that are
+// half made, and so have never held data.
+func (r *rescue) trace(ctx context.Context, entries []owner.Entry) (orphans []*recovery.Orphan, _ error) {
+	// A half-made machine may hold on to a half-made image.
+	slices.SortStableFunc(entries, byDependence)
+	for _, e := range entries {
+		o, err := r.traceOne(ctx, e)
+		switch {
+		case ctx.Err() != nil:
+			return nil, ctx.Err()
+		case err != nil:
+			r.notify("", fmt.Sprintf("cannot tell what became of the %s %q that this project started on %s: %v", e.What, e.Name, e.URL, err))
+		case o != nil:
+			orphans = append(orphans, o)
+		case e.What != owner.Change || !slices.ContainsFunc(orphans, func(o *recovery.Orphan) bool { return e.Describes(o.Object) }):
+			if err := r.journal.Forget(e); err != nil {
+				return nil, err
+			}
+		}
+	}
+	return orphans, nil
+}
+
+// byDependence puts what uses something before it.
+func byDependence(a, b owner.Entry) int {
+	order := []string{owner.Machine, owner.Change, owner.Volume, owner.Network, owner.Upload, owner.Image}
+	return slices.Index(order, a.What) - slices.Index(order, b.What)
+}
+
+func (r *rescue) traceOne(ctx context.Context, e owner.Entry) (*recovery.Orphan, error) {
+	driver, err := r.driver(e.URL)
+	if err != nil {
+		return nil, err
+	} else if e.What == owner.Upload {
+		return nil, driver.DiscardUpload(ctx, e)
+	}
+	o, err := r.journal.Trace(ctx, driver, e)
+	if o == nil || !o.Incomplete {
+		return o, err
+	}
+	err = o.Delete(ctx, driver)
+	r.sink().Finish(o.Name, "removed, as an earlier apply left it half made", err == nil)
+	return nil, err
+}
+
+func (c *change) takeBack(ctx context.Context, r *rescue, matches []recovery.Match) error {
+	if len(matches) == 0 {
+		return nil
+	}
+	c.notify("", fmt.Sprintf("the state lacks %s that this project made. guestform brings such things back before it plans.", count(len(matches), "object")))
+	if err := r.importAll(ctx, matches); err != nil {
+		return err
+	}
+	for _, m := range matches {
+		c.sink().Finish(m.Want.Address, "recovered "+m.Orphan.String(), true)
+		if !m.Orphan.Lost {
+			c.recovered = append(c.recovered, m.Want.Address)
+		}
+	}
+	return nil
+}
+
+// dispose deletes the orphans that an interrupted apply made and the files no longer
+// want, as it would if they had reached the state. The others were let go on purpose.
+func (c *change) dispose(ctx context.Context, r *rescue, unwanted []*recovery.Orphan) error {
+	if len(c.flags.Only(targeting()...)) > 0 {
+		return nil
+	}
+	var doomed, spared []*recovery.Orphan
+	for _, o := range unwanted {
+		switch {
+		case slices.ContainsFunc(r.wants, func(w recovery.Want) bool { return w.What == o.What && w.URL == "" }):
+		case o.Lost && !o.Protect && !slices.ContainsFunc(r.state.objects, func(held owner.Object) bool { return held.ID == o.ID }):
+			doomed = append(doomed, o)
+		default:
+			spared = append(spared, o)
+		}
+	}
+	if agreed, err := c.agreeToDelete(ctx, doomed); err != nil {
+		return err
+	} else if !agreed {
+		doomed, spared = nil, append(spared, doomed...)
+	}
+	for _, o := range doomed {
+		if err := o.Delete(ctx, r.drivers[o.URL]); err != nil {
+			return fmt.Errorf("cannot delete %s, which an interrupted apply left on %s: %w", o, o.URL, err)
+		}
+		c.sink().Finish(cmp.Or(o.Name, o.String()), "deleted", true)
+		if err := r.journal.Forget(o.Entry); err != nil {
+			return err
+		}
+	}
+	for _, o := range spared {
+		if o.What != owner.Image {
+			c.notify("", fmt.Sprintf("%s on %s is in neither the state nor the files, and is left alone. "+
+				"To manage it again, declare it and run `%s recover`.", o, o.URL, c.invocation()))
+		}
+		if err := r.journal.Release(o.Entry); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (c *change) agreeToDelete(ctx context.Context, doomed []*recovery.Orphan) (bool, error) {
+	if len(doomed) == 0 {
+		return true, nil
+	}
+	list := "An interrupted apply made these. They never reached the state, and no resource matches them:\n"
+	for _, o := range doomed {
+		var disks []string
+		for _, disk := range o.Disks {
+			disks = append(disks, fmt.Sprintf("disk %q (%s)", disk.Name, disk.Size))
+		}
+		list += strings.TrimSuffix(fmt.Sprintf("\n  %s on %s, with %s", o, o.URL, strings.Join(disks, ", ")), ", with ")
+	}
+	if c.request.autoApprove {
+		fmt.Fprintf(c.Stderr, "%s\n\nThey are deleted first.\n\n", list)
+		return true, nil
+	}
+	unasked := fmt.Errorf("%s\n\nDeleting them needs approval, and there is no input to ask for it: add -auto-approve", list)
+	if !c.request.input {
+		return false, unasked
+	}
+	agreed, err := c.confirm(ctx, c.Stdout, list+"\n\nDelete them, for good? Otherwise they stay, unmanaged.")
+	if errors.Is(err, io.EOF) {
+		err = unasked
+	}
+	return agreed, err
+}
+
+func count(n int, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", n, noun)
+}
+
+// runWatch follows one apply, so that the next can mend what it leaves.
+type runWatch struct {
+	run *owner.Run
+
+	mu sync.Mutex
+	// cutShort holds the identities that native.Recovery.CutShort was given.
+	cutShort []string
+}
+
+func (w *runWatch) hooks() native.Recovery {
+	return native.Recovery{Run: w.run, CutShort: func(identity string) {
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		w.cutShort = append(w.cutShort, identity)
+	}}
+}
+
+// closeRun ends the run's record, unless the engine failed and the state lacks something.
+func (c *change) closeRun(ctx context.Context, failed bool) error {
+	if !c.watch.run.Leave() {
+		return nil
+	} else if !failed {
+		return c.project.ForgetRun(c.watch.run.ID)
+	}
+	ctx, stateFile := context.WithoutCancel(ctx), cmp.Or(c.flags.Value("state-out"), c.flags.Value("state"))
+	if _, err := c.settleJournal(ctx, stateFile); err != nil {
+		return err
+	}
+	c.watch.mu.Lock()
+	defer c.watch.mu.Unlock()
+	if len(c.watch.cutShort) == 0 {
+		return nil
+	}
+	// protect forbids the replacement that a taint leads to. The next apply waits for them instead.
+	state, err := c.readStored(ctx, stateFile)
+	for i, o := range state.objects {
+		if slices.Contains(c.watch.cutShort, o.ID) {
+			_, failure := c.capture(ctx, append([]string{"untaint"}, c.flags.Only("lock", "lock-timeout", "state").Args()...), state.addresses[i])
+			err = errors.Join(err, failure)
+		}
+	}
+	return err
+}

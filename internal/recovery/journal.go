@@ -1,0 +1,134 @@
+// Package recovery finds what a project made and its state lacks, and matches it
+// to the resources that a plan would create. The CLI then has the engine import it.
+package recovery
+
+import (
+	"context"
+	"errors"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/guestform/guestform/internal/machine"
+	"github.com/guestform/guestform/internal/owner"
+)
+
+// Journal is a workspace's journal at one moment.
+type Journal struct {
+	project owner.Project
+	// stateFile is the engine's -state.
+	stateFile string
+	entries   []owner.Entry
+	runs      map[string]*owner.Run
+}
+
+// ReadJournal leaves out the entries of applies that are still running.
+func ReadJournal(project owner.Project, stateFile string) (*Journal, error) {
+	j := &Journal{project: project, stateFile: stateFile}
+	var err error
+	// In this order: a run's record is there before its first entry.
+	if j.entries, err = project.Entries(); err != nil {
+		return nil, err
+	}
+	j.runs, err = project.Runs()
+	j.entries = slices.DeleteFunc(j.entries, func(e owner.Entry) bool { return j.runs[e.Run] != nil && j.runs[e.Run].Alive })
+	return j, err
+}
+
+// IsEmpty reports whether there is nothing to compare with the state.
+func (j *Journal) IsEmpty() bool { return len(j.entries)+len(j.runs) == 0 }
+
+// lost reports whether e's object never reached the state that is in use.
+func (j *Journal) lost(e owner.Entry) bool {
+	run := j.runs[e.Run]
+	return run != nil && run.State == j.project.StateKey(j.stateFile) && j.isOwn(e)
+}
+
+// isOwn is false for an entry that came with a copy of the project.
+func (j *Journal) isOwn(e owner.Entry) bool { return e.Dir == "" || e.Dir == j.project.Dir }
+
+// Settle drops from j what the state has, and the records of the dead runs that
+// have nothing else to their name.
+func (j *Journal) Settle(state []owner.Object) (err error) {
+	held := map[string][]owner.Object{}
+	for _, o := range state {
+		id, _, _ := strings.Cut(o.ID, ".")
+		held[id] = append(held[id], o)
+	}
+	j.entries = slices.DeleteFunc(j.entries, func(e owner.Entry) bool {
+		id, _, _ := strings.Cut(e.ID, ".")
+		found := slices.ContainsFunc(held[id], e.Describes)
+		if found && e.What != owner.Change && j.runs[e.Run] != nil {
+			e.Run = ""
+			err = errors.Join(err, j.project.Save(e))
+		}
+		return found
+	})
+	for id, run := range j.runs {
+		if run.Alive {
+			continue
+		}
+		if strings.HasPrefix(filepath.Base(run.Scratch), ScratchPrefix) {
+			_ = os.RemoveAll(run.Scratch) // it may be another user's
+		}
+		if err == nil && !slices.ContainsFunc(j.entries, func(e owner.Entry) bool { return e.Run == id }) {
+			err = j.project.ForgetRun(id)
+			delete(j.runs, id)
+		}
+	}
+	return err
+}
+
+// ScratchPrefix starts the name of a run's temporary folder.
+const ScratchPrefix = "guestform-plan-"
+
+// Open returns the entries that an apply should look into. A destroy takes only what
+// an interruption left: `state rm` is how people keep something from one.
+func (j *Journal) Open(destroy bool) []owner.Entry {
+	return slices.DeleteFunc(slices.Clone(j.entries), func(e owner.Entry) bool {
+		return e.Released || !j.isOwn(e) || destroy && e.Finished && !j.lost(e)
+	})
+}
+
+// Forget drops an entry whose object is gone.
+func (j *Journal) Forget(e owner.Entry) error {
+	j.entries = slices.DeleteFunc(j.entries, func(other owner.Entry) bool { return other.Token == e.Token })
+	return j.project.Forget(e.Token)
+}
+
+// Release notes that an object which is in neither the state nor the files is to stay.
+func (j *Journal) Release(e owner.Entry) error {
+	e.Released, e.Run = true, ""
+	j.entries = slices.DeleteFunc(j.entries, func(other owner.Entry) bool { return other.Token == e.Token })
+	return j.project.Save(e)
+}
+
+// Trace returns the object that e led to, or nil if there is none or it is now
+// someone else's.
+func (j *Journal) Trace(ctx context.Context, driver machine.Driver, e owner.Entry) (*Orphan, error) {
+	var o *Orphan
+	var mark owner.Marker
+	var err error
+	switch e.What {
+	case owner.Machine:
+		o, mark, err = machineOrphan(ctx, driver, e.ID)
+	case owner.Network:
+		o, mark, err = networkOrphan(ctx, driver, e.ID)
+	case owner.Volume:
+		o, err = volumeOrphan(ctx, driver, e.ID)
+	case owner.Image:
+		var pins []*Orphan
+		if pins, err = imageOrphans(ctx, driver, func(pin string) bool { return pin == e.ID }); len(pins) > 0 {
+			o = pins[0]
+		}
+	}
+	marked := e.What == owner.Machine || e.What == owner.Network
+	if errors.Is(err, machine.ErrNotFound) || err == nil && marked && (mark.Token != e.Token || !j.project.Owns(mark)) {
+		return nil, nil
+	} else if err != nil || o == nil {
+		return nil, err
+	}
+	o.Entry, o.Lost = e, j.lost(e)
+	return o, nil
+}
