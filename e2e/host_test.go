@@ -26,6 +26,8 @@ type host struct {
 	*project
 	hypervisor
 	wire *tripwire
+	// tmp is its temporary folder, where a killed process leaves things.
+	tmp string
 	// images are two blank disks with different bytes.
 	images [2]string
 }
@@ -69,9 +71,9 @@ func onBothHypervisors(t *testing.T, test func(h *host)) {
 }
 
 func newHost(t *testing.T, p *project, on hypervisor, wire *tripwire) *host {
-	// What a killed process leaves there goes with the test.
-	p.env = append(p.env, "TMPDIR="+p.home)
-	return &host{project: p, hypervisor: on, wire: wire, images: [2]string{testbed.BlankImage(t, 16<<20), testbed.BlankImage(t, 17<<20)}}
+	tmp := shortTempDir(t)
+	p.env = append(p.env, "TMPDIR="+tmp)
+	return &host{project: p, tmp: tmp, hypervisor: on, wire: wire, images: [2]string{testbed.BlankImage(t, 16<<20), testbed.BlankImage(t, 17<<20)}}
 }
 
 func (h *host) isLibvirt() bool { _, is := h.hypervisor.(libvirtAdmin); return is }
@@ -206,7 +208,7 @@ func (a libvirtAdmin) clone(name, as string) {
 	if err := dom.Unmarshal(a.virsh("dumpxml", "--inactive", name)); err != nil {
 		a.t.Fatal(err)
 	}
-	dom.Name, dom.UUID, dom.Devices = as, "", &libvirtxml.DomainDeviceList{}
+	dom.Name, dom.UUID, dom.Devices, dom.OS.BIOS = as, "", &libvirtxml.DomainDeviceList{}, nil
 	a.define(must(dom.Marshal()))
 }
 

@@ -104,13 +104,18 @@ type relay struct {
 	conns []net.Conn
 }
 
+// shortTempDir is t.TempDir with a path that a socket's has room for.
+func shortTempDir(t *testing.T) string {
+	dir := must(os.MkdirTemp("", ""))
+	t.Cleanup(func() { _ = os.RemoveAll(dir) })
+	return dir
+}
+
 func newRelay(t *testing.T, socket string, wire *tripwire) *relay {
 	t.Helper()
-	// A socket's path must be short.
-	dir := must(os.MkdirTemp("", "relay"))
-	listener := must(new(net.ListenConfig).Listen(t.Context(), "unix", filepath.Join(dir, "sock")))
+	listener := must(new(net.ListenConfig).Listen(t.Context(), "unix", filepath.Join(shortTempDir(t), "sock")))
 	r := &relay{uri: "qemu+unix:///system?socket=" + listener.Addr().String()}
-	t.Cleanup(func() { _ = listener.Close(); _ = os.RemoveAll(dir) })
+	t.Cleanup(func() { _ = listener.Close() })
 	go func() {
 		for {
 			client, err := listener.Accept()

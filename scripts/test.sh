@@ -8,15 +8,17 @@ source "$(dirname "$0")/lib.sh"
 cd "$REPO"
 
 install_test_packages() {
-	local had_sshd=true
-	have sshd || had_sshd=false
+	local service fresh=()
+	have sshd || fresh+=(ssh.socket ssh.service)
+	package_installed postgresql || fresh+=(postgresql.service)
 	install_libvirt
-	install_packages "the test bed" openssh-server netcat-openbsd socat dbus polkitd nftables util-linux
+	install_packages "the test bed" openssh-server netcat-openbsd socat dbus polkitd nftables util-linux postgresql
 	install_packages "checking seeds and images" busybox dash gdisk genisoimage gzip python3-yaml xz-utils zstd
-	if ! $had_sshd && has_systemd; then
-		say "Turning off the SSH service that came with openssh-server; the tests run their own"
-		as_root systemctl disable --now ssh.socket ssh.service || say "That failed, so this machine may now accept SSH logins"
-	fi
+	has_systemd || return 0
+	for service in "${fresh[@]}"; do
+		say "Turning off $service, which came with its package; the tests run their own"
+		as_root systemctl disable --now "$service" || say "That failed, so it may still be running"
+	done
 }
 
 # test_as_user gives root only the packages that use the test bed. Root keeps its own build cache,
