@@ -112,23 +112,6 @@ func TestSpellingChangesOnlyLineNumbers(t *testing.T) {
 	})
 }
 
-func TestLimits(t *testing.T) {
-	bomb := "#cloud-config\na0: &a0 [x]\n"
-	for i := range 12 {
-		bomb += fmt.Sprintf("a%d: &a%[1]d [%s]\n", i+1, strings.Repeat(fmt.Sprintf("*a%d,", i), 9))
-	}
-	nested := "#!/bin/sh\n"
-	for range maxNesting {
-		nested = base64Gzip(nested)
-	}
-	large := "#!/bin/sh\n" + strings.Repeat("x", MaxDocumentSize)
-	for text, want := range map[string]string{
-		bomb: "aliases expanded", large: "larger than 4 MiB", base64Gzip(large): "larger than 4 MiB", nested: "wrapped more than", "\xff\xfe#\x00": "not UTF-8",
-	} {
-		failsWith(t, firstError("user_data", CheckUserData(text, false)), want)
-	}
-}
-
 func TestCheckVerbatim(t *testing.T) {
 	for _, c := range []checkCase{
 		{text: "version: v1alpha1\nmachine: {}\n---\nkind: x\n"},

@@ -18,6 +18,9 @@ func CheckNetworkConfig(text string) []Problem {
 
 // parseNetworkConfig returns no tree for a blank or unreadable text.
 func parseNetworkConfig(text string) (*yaml.Node, []Problem) {
+	if len(text) > MaxDocumentSize {
+		return nil, []Problem{tooLarge()}
+	}
 	text, skipped := tidy(text)
 	if text == "" {
 		return nil, nil

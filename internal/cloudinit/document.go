@@ -30,7 +30,6 @@ const (
 	configHeader = "#cloud-config"
 	jinjaHeader  = "## template: jinja"
 	gzipMagic    = "\x1f\x8b"
-	maxNesting   = 8
 )
 
 // detectType returns the type that a text's first line declares, or "".
@@ -91,6 +90,12 @@ type document struct {
 	problems []Problem
 	// unpacked counts the bytes that came out of gzip streams.
 	unpacked int
+	// expanded is what the parts' YAML has used of MaxDocumentSize.
+	expanded int
+	// pieces counts the parts and their wrappings.
+	pieces int
+	// overLimit ends the reading.
+	overLimit bool
 }
 
 func parseDocument(text string) *document {
@@ -107,10 +112,35 @@ func (d *document) report(at origin, problems ...Problem) {
 	d.problems = append(d.problems, at.place(problems...)...)
 }
 
+// refuse reports a limit that was passed.
+func (d *document) refuse(at origin, p Problem) {
+	d.report(at, p)
+	d.overLimit = true
+}
+
+// admit counts one more piece, and reports whether the limits leave room for it.
+func (d *document) admit(at origin, depth int) bool {
+	switch d.pieces++; {
+	case d.overLimit:
+	case depth > maxNesting:
+		d.refuse(at, tooWrapped())
+	case d.pieces > maxPieces:
+		d.refuse(origin{}, tooManyPieces())
+	}
+	return !d.overLimit
+}
+
+// parseYAML reads a part within what the earlier ones have left of the limit.
+func (d *document) parseYAML(text string) (*yaml.Node, []Problem) {
+	root, cost, problems := parseYAMLWithin(text, MaxDocumentSize-d.expanded)
+	d.expanded += cost
+	d.overLimit = d.expanded > MaxDocumentSize
+	return root, problems
+}
+
 // add unwraps p. Without a content type, its body says what it is.
 func (d *document) add(p part, at origin, depth int) {
-	if depth > maxNesting {
-		d.report(at, errorAt(0, fmt.Sprintf("the data is wrapped more than %d times; use one multipart or archive", maxNesting)))
+	if !d.admit(at, depth) {
 		return
 	}
 	if strings.HasPrefix(p.body, gzipMagic) {
@@ -147,7 +177,7 @@ func (d *document) add(p part, at origin, depth int) {
 	case typeArchive:
 		d.addArchive(p.body, at, depth)
 	case typeConfig:
-		root, problems := parseYAML(p.body)
+		root, problems := d.parseYAML(p.body)
 		if root != nil {
 			problems = checkConfig(root)
 			p.config = root
@@ -178,7 +208,7 @@ func (d *document) addCompressed(p part, at origin, depth int) {
 	d.unpacked += len(body)
 	switch {
 	case d.unpacked > MaxDocumentSize:
-		d.report(origin{}, tooLarge())
+		d.refuse(origin{}, tooLarge())
 	case err != nil:
 		d.report(at, errorAt(0, "the gzip data is damaged or cut short; compress it again, for example with base64gzip()"))
 	default:
@@ -212,7 +242,7 @@ func (d *document) addHeaderless(p part, at origin, depth int) {
 
 // addArchive adds the entries of a #cloud-config-archive.
 func (d *document) addArchive(text string, at origin, depth int) {
-	root, problems := parseYAML(text)
+	root, problems := d.parseYAML(text)
 	if root == nil {
 		d.report(at, problems...)
 		return
@@ -222,6 +252,9 @@ func (d *document) addArchive(text string, at origin, depth int) {
 	}
 	lines := strings.Split(text, "\n")
 	for i, entry := range items(root) {
+		if d.overLimit {
+			return
+		}
 		content := entry
 		if entry.Kind == yaml.MappingNode {
 			content = get(entry, "content")

@@ -50,6 +50,7 @@ func FuzzNormalizeKeys(f *testing.F) {
 			return
 		}
 		same(t, "normalized twice", must(NormalizeKeys(keys)), keys)
+		same(t, "with a BOM and CRLF", must(NormalizeKeys([]string{byteOrderMark + strings.ReplaceAll(entry, "\n", "\r\n")})), keys)
 	})
 }
 

@@ -32,8 +32,10 @@ func (d *document) addMIME(text string, at origin, depth int) {
 
 func (d *document) addEntity(header textproto.MIMEHeader, body string, at origin, depth int) {
 	contentType := declaredType(header.Get("Content-Type"))
-	if strings.HasPrefix(contentType, "multipart/") && depth <= maxNesting {
-		d.addMultipart(header, body, at, depth)
+	if strings.HasPrefix(contentType, "multipart/") {
+		if d.admit(at, depth) {
+			d.addMultipart(header, body, at, depth)
+		}
 		return
 	}
 
@@ -47,7 +49,9 @@ func (d *document) addEntity(header textproto.MIMEHeader, body string, at origin
 	if decoder != nil {
 		decoded, err := io.ReadAll(decoder)
 		if err != nil {
-			d.report(at, errorAt(1, "this part is not encoded as its Content-Transfer-Encoding says; correct or remove that header"))
+			if d.admit(at, depth) {
+				d.report(at, errorAt(1, "this part is not encoded as its Content-Transfer-Encoding says; correct or remove that header"))
+			}
 			return
 		}
 		body, at = string(decoded), origin{encoded: fmt.Sprintf("part %d", len(d.parts)+1)}
@@ -69,7 +73,7 @@ func (d *document) addMultipart(header textproto.MIMEHeader, body string, at ori
 
 	reader := multipart.NewReader(strings.NewReader(body), parameters["boundary"])
 	position, line := 0, 0
-	for number := 1; ; number++ {
+	for number := 1; !d.overLimit; number++ {
 		next, err := reader.NextRawPart()
 		if errors.Is(err, io.EOF) {
 			return

@@ -7,10 +7,6 @@ import (
 	"github.com/agext/levenshtein"
 )
 
-// MaxDocumentSize bounds user-data, vendor-data and network-config, each: as
-// written, when unpacked, and with YAML aliases expanded.
-const MaxDocumentSize = 4 << 20
-
 // Problem is one finding in a document.
 type Problem struct {
 	// Line counts from 1 in the text as the user wrote it; 0 means none.
@@ -33,10 +29,6 @@ func errorAt(line int, message string) Problem { return Problem{Line: line, Mess
 
 func warningAt(line int, message string) Problem {
 	return Problem{Line: line, Message: message, Warning: true}
-}
-
-func tooLarge() Problem {
-	return errorAt(0, fmt.Sprintf("the document is larger than %d MiB; have the guest download large files instead", MaxDocumentSize>>20))
 }
 
 // firstError turns the first problem that is no warning into an error about

@@ -135,6 +135,8 @@ func FuzzReadISO(f *testing.F) {
 		if files, err := ReadISO(append(make([]byte, system), volume...)); (files == nil) == (err == nil) {
 			t.Fatalf("got files %v and error %v", files, err)
 		}
+		files := must(ReadISO(writeISO(map[string][]byte{UserDataFile: volume, MetaDataFile: []byte("a")})))
+		same(t, "files read back", []string{string(files[UserDataFile]), string(files[MetaDataFile])}, []string{string(volume), "a"})
 	})
 }
 

@@ -28,8 +28,8 @@ func tidy(text string) (tidied string, skipped int) {
 
 	common := indentOf(lines[0])
 	for _, line := range lines {
-		for !isBlank(line) && !strings.HasPrefix(line, common) {
-			common = common[:len(common)-1]
+		if !isBlank(line) {
+			common = sharedPrefix(common, line)
 		}
 	}
 	for i, line := range lines {
@@ -46,6 +46,14 @@ func tidy(text string) (tidied string, skipped int) {
 		lines = append(lines, "")
 	}
 	return strings.Join(lines, "\n"), skipped
+}
+
+func sharedPrefix(a, b string) string {
+	n := 0
+	for n < min(len(a), len(b)) && a[n] == b[n] {
+		n++
+	}
+	return a[:n]
 }
 
 func isBlank(text string) bool { return strings.TrimSpace(text) == "" }

@@ -13,7 +13,6 @@ import (
 )
 
 const (
-	maxYAMLDepth = 64
 	// nodeCost is charged per node beside its text, so that aliases of tiny
 	// values run out of budget too.
 	nodeCost = 8
@@ -25,25 +24,34 @@ const (
 // keys. An empty document is an empty mapping. The tree is nil exactly when
 // there are problems, all of which are errors.
 func parseYAML(text string) (*yaml.Node, []Problem) {
+	root, _, problems := parseYAMLWithin(text, MaxDocumentSize)
+	return root, problems
+}
+
+// parseYAMLWithin also returns the size of the tree, which exceeds budget if the
+// text is refused for a limit.
+func parseYAMLWithin(text string, budget int) (_ *yaml.Node, cost int, _ []Problem) {
 	if len(text) > MaxDocumentSize {
-		return nil, []Problem{tooLarge()}
+		return nil, budget + 1, []Problem{tooLarge()}
 	}
 	documents, err := decodeDocuments(text)
 	switch {
+	case err != nil && strings.Contains(err.Error(), "exceeded max depth"):
+		return nil, budget + 1, []Problem{tooDeep(0)}
 	case err != nil:
-		return nil, []Problem{syntaxProblem(text, err)}
+		return nil, 0, []Problem{syntaxProblem(text, err)}
 	case len(documents) == 0:
-		return mapping(), nil
+		return mapping(), 0, nil
 	case len(documents) > 1:
-		return nil, []Problem{errorAt(documents[1].Line, "a second YAML document starts here, and cloud-init reads only files with one; remove the --- line and join the two")}
+		return nil, 0, []Problem{errorAt(documents[1].Line, "a second YAML document starts here, and cloud-init reads only files with one; remove the --- line and join the two")}
 	}
 
-	e := expander{budget: MaxDocumentSize, seen: map[Problem]bool{}}
+	e := expander{budget: budget, seen: map[Problem]bool{}}
 	root := e.expand(documents[0].Content[0], 0)
 	if len(e.problems) > 0 {
-		return nil, e.problems
+		root = nil
 	}
-	return root, nil
+	return root, budget - e.budget, e.problems
 }
 
 // decodeDocuments returns the documents that are not empty.
@@ -141,9 +149,12 @@ func (e *expander) expand(n *yaml.Node, depth int) *yaml.Node {
 	}
 	// Indentation is written out too, so depth counts towards the size.
 	e.budget -= nodeCost + depth + len(n.Value)
-	if e.budget < 0 || depth > maxYAMLDepth {
-		e.budget = -1
-		e.fail(n.Line, fmt.Sprintf("with its aliases expanded the document is larger than %d MiB or deeper than %d levels; use fewer aliases, and none that refers to itself", MaxDocumentSize>>20, maxYAMLDepth))
+	switch {
+	case depth > maxYAMLDepth:
+		e.budget, e.problems = -1, append(e.problems, tooDeep(n.Line))
+		return out
+	case e.budget < 0:
+		e.problems = append(e.problems, tooExpanded(n.Line))
 		return out
 	}
 	if n.Style&yaml.TaggedStyle != 0 && !isStandardTag(n.Tag) {
