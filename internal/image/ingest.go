@@ -64,6 +64,8 @@ func (s *Store) ingest(ctx context.Context, f *os.File, size int64, want checksu
 		d.Digest = published.digest()
 		return ingested{disk: d, sums: sums}, nil
 	}
+	ctx, stop := packing.guard(ctx, f, size, s.maxSize)
+	defer stop()
 	d, err = packing.unpack(ctx, newMeter(f, size, StageUnpacking, report), unpackedPath, s.maxSize)
 	return ingested{disk: d, sums: sums, unpacked: true}, err
 }

@@ -9,6 +9,8 @@ import (
 	"math/bits"
 
 	"github.com/klauspost/compress/flate"
+
+	bytesize "github.com/guestform/guestform/internal/size"
 )
 
 const qcow2Magic = "QFI\xfb"
@@ -34,6 +36,8 @@ const (
 	// QEMU opens no image with larger tables.
 	qcow2MaxL1Size       = 32 * mib
 	qcow2MaxRefcountSize = 8 * mib
+	// qcow2MaxDiskSize is the largest disk that a machine can be given.
+	qcow2MaxDiskSize = uint64(bytesize.Max)
 )
 
 // qcow2Header is the header as stored, through the first field of version 3.
@@ -85,9 +89,12 @@ func parseQCOW2Header(head []byte) (qcow2Header, error) {
 	case h.Size == 0:
 		return h, errors.New("it is a qcow2 image of size 0; build it again with a size")
 	case uint64(h.L1Entries)*8 > qcow2MaxL1Size, uint64(h.RefcountClusters)<<h.ClusterBits > qcow2MaxRefcountSize:
-		return h, errDamaged("its qcow2 tables are larger than QEMU allows")
+		return h, errDamaged(fmt.Sprintf("its qcow2 tables are larger than QEMU allows (%s for L1, %s for refcounts)",
+			formatSize(qcow2MaxL1Size), formatSize(qcow2MaxRefcountSize)))
 	case h.Size > uint64(h.L1Entries)*h.l2Span():
 		return h, errDamaged("its qcow2 L1 table is too small for the disk")
+	case h.Size > qcow2MaxDiskSize:
+		return h, fmt.Errorf("the disk in it is larger than the limit of %s; build it again with a smaller size", bytesize.Max)
 	}
 	return h, nil
 }

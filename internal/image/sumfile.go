@@ -1,25 +1,45 @@
 package image
 
 import (
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
 	"path"
 	"regexp"
 	"strings"
+	"unicode/utf16"
 )
 
 // maxTextSize bounds checksum files and directory indexes.
 const maxTextSize = 8 * mib
 
-var errTextTooLarge = errors.New("it is larger than 8 MiB, too much for a checksum file or a directory index; check that it is not the image itself")
+var errTextTooLarge = fmt.Errorf("it is larger than %d MiB, too much for a checksum file or a directory index; check that it is not the image itself", maxTextSize/mib)
 
 func readText(r io.Reader) (string, error) {
 	data, err := io.ReadAll(io.LimitReader(r, maxTextSize+1))
 	if len(data) > maxTextSize {
 		return "", errTextTooLarge
 	}
-	return string(data), err
+	return decodeText(data), err
+}
+
+// decodeText also reads UTF-16, which Windows PowerShell writes for ">".
+func decodeText(data []byte) string {
+	var order binary.ByteOrder
+	switch {
+	case hasAt(data, 0, "\xff\xfe"):
+		order = binary.LittleEndian
+	case hasAt(data, 0, "\xfe\xff"):
+		order = binary.BigEndian
+	default:
+		return string(data)
+	}
+	units := make([]uint16, len(data)/2)
+	for i := range units {
+		units[i] = order.Uint16(data[2*i:])
+	}
+	return string(utf16.Decode(units))
 }
 
 // sumLine is one entry of a checksum file. A bare hash has no name.
@@ -29,14 +49,15 @@ type sumLine struct {
 }
 
 var (
-	bsdLinePattern = regexp.MustCompile(`^SHA(?:2-)?(256|512) ?\((.*)\) ?= ?([[:xdigit:]]+)$`)
+	bsdLinePattern = regexp.MustCompile(`^(?i:SHA)(?:2-)?(256|512) ?\((.*)\) ?= ?([[:xdigit:]]+)$`)
 	gnuLinePattern = regexp.MustCompile(`^\\?([[:xdigit:]]{64,128})(?:[ \t]+\*?(.*))?$`)
 )
 
 // parseSumFile returns the SHA-256 and SHA-512 entries. Of a clearsigned file
 // it reads only the signed part, without checking the signature.
 func parseSumFile(text string) []sumLine {
-	text = strings.TrimPrefix(text, "\ufeff")
+	// Files that were joined have a byte order mark each.
+	text = strings.NewReplacer("\ufeff", "", "\r", "\n").Replace(text)
 	if _, signed, ok := strings.Cut(text, "-----BEGIN PGP SIGNED MESSAGE-----"); ok {
 		text, _, _ = strings.Cut(signed, "\n-----BEGIN PGP SIGNATURE-----")
 	}

@@ -1,8 +1,11 @@
 package image
 
 import (
+	"encoding/binary"
 	"strings"
 	"testing"
+	"unicode/utf16"
+	"unicode/utf8"
 )
 
 func TestFindChecksum(t *testing.T) {
@@ -43,8 +46,18 @@ func FuzzFindChecksum(f *testing.F) {
 		if err != nil {
 			return
 		}
-		if again, err := parseChecksum(string(sum)); err != nil || again != sum || !strings.Contains(strings.ToLower(text), sum.hex()) {
+		if again, err := parseChecksum(string(sum)); err != nil || again != sum || !strings.Contains(strings.ToLower(strings.ReplaceAll(text, "\ufeff", "")), sum.hex()) {
 			t.Fatalf("found %q, which is not a checksum in the file", sum)
+		}
+		if !utf8.ValidString(text) {
+			return
+		}
+		saved := "\ufeff" + strings.ReplaceAll(text, "\n", "\r\n")
+		wide := must(binary.Append(nil, binary.LittleEndian, utf16.Encode([]rune(saved))))
+		for _, spelling := range []string{saved, string(wide), strings.ReplaceAll(text, "\n", "\r")} {
+			if again, err := findChecksum(must(readText(strings.NewReader(spelling))), name); again != sum {
+				t.Fatalf("%q gives %q, but %q gives %q, %v", text, sum, spelling, again, err)
+			}
 		}
 	})
 }

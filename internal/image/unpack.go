@@ -9,6 +9,7 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"sync"
 
 	"github.com/klauspost/compress/gzip"
 )
@@ -23,12 +24,14 @@ type compression struct {
 	// scan, if set, walks the container without decompressing, to refuse at once
 	// a file that is truncated or over a limit.
 	scan func(c *cursor, maxSize int64) error
+	// measure, if set, finds the unpacked size of a format that does not state it.
+	measure func(ctx context.Context, r io.Reader, limit int64) int64
 }
 
 func compressionOf(head []byte) *compression {
 	switch {
 	case bytes.HasPrefix(head, []byte("\x1f\x8b\x08")):
-		return &compression{name: "gzip", open: func(r io.Reader) (io.ReadCloser, error) { return gzip.NewReader(r) }}
+		return &compression{name: "gzip", open: func(r io.Reader) (io.ReadCloser, error) { return gzip.NewReader(r) }, measure: measureGzip}
 	case bytes.HasPrefix(head, []byte(xzMagic)):
 		return &compression{name: "xz", open: openXZ, scan: scanXZ}
 	case bytes.HasPrefix(head, []byte(zstdMagic)), isZstdSkippable(head):
@@ -56,7 +59,30 @@ func (c *compression) survey(r io.ReaderAt, size, maxSize int64) error {
 	if inner := compressionOf(head); inner != nil {
 		return fmt.Errorf("it is compressed twice, with %s and then %s; decompress it once and use the result", inner.name, c.name)
 	}
-	return refuseForeign(head)
+	if err := refuseForeign(head); err != nil || !bytes.HasPrefix(head, []byte(qcow2Magic)) {
+		return err
+	}
+	_, err = parseQCOW2Header(head)
+	return err
+}
+
+// guard returns a context that ends as soon as the file is known to unpack to
+// more than maxSize. It measures beside the unpacking, so a good file does not wait.
+func (c *compression) guard(ctx context.Context, r io.ReaderAt, size, maxSize int64) (_ context.Context, stop func()) {
+	if c.measure == nil || size <= maxSize/deflateMaxRatio {
+		return ctx, func() {}
+	}
+	ctx, cancel := context.WithCancelCause(ctx)
+	var measuring sync.WaitGroup
+	measuring.Go(func() {
+		if c.measure(ctx, io.NewSectionReader(r, 0, size), maxSize) > maxSize {
+			cancel(errTooLarge(maxSize))
+		}
+	})
+	return ctx, func() {
+		cancel(nil)
+		measuring.Wait()
+	}
 }
 
 // unpack writes the content of src to a sparse file at path.

@@ -3,6 +3,7 @@ package image
 import (
 	"encoding/binary"
 	"errors"
+	"fmt"
 	"io"
 
 	"github.com/ulikunitz/xz"
@@ -13,6 +14,11 @@ const (
 	xzMagic       = "\xfd7zXZ\x00"
 	xzFooterMagic = "YZ"
 	xzFilterLZMA2 = 0x21
+
+	// The decoder clears a new dictionary for each block, even an empty one. Together
+	// they may take xzDictionaryBase, and xzDictionaryRatio times the unpacked size.
+	xzDictionaryBase  = 8 * gib
+	xzDictionaryRatio = 128
 )
 
 func openXZ(r io.Reader) (io.ReadCloser, error) {
@@ -24,7 +30,7 @@ func openXZ(r io.Reader) (io.ReadCloser, error) {
 // scanXZ walks every stream to its footer. The decoder alone would allocate any
 // dictionary asked for, and takes a file cut between two blocks for a whole one.
 func scanXZ(c *cursor, maxSize int64) error {
-	var unpacked int64
+	var unpacked, dictionaries int64
 	for c.more() {
 		start := string(c.take(4))
 		if start == "\x00\x00\x00\x00" {
@@ -40,9 +46,13 @@ func scanXZ(c *cursor, maxSize int64) error {
 		}
 		// A zero where a block's header size belongs starts the index.
 		for headerSize := c.byte(); headerSize != 0; headerSize = c.byte() {
-			scanXZBlockHeader(c, c.take(4*int(headerSize)+3))
+			dictionaries += scanXZBlockHeader(c, c.take(4*int(headerSize)+3))
 			if unpacked += scanLZMA2(c, maxSize-unpacked); unpacked > maxSize {
 				return errTooLarge(maxSize)
+			}
+			if (dictionaries-xzDictionaryBase)/xzDictionaryRatio > unpacked {
+				c.fail(fmt.Errorf("its xz blocks are so small that their dictionaries pass the limit of %s and %d times the data; "+
+					"decompress it with xz and use the result", formatSize(xzDictionaryBase), xzDictionaryRatio))
 			}
 			c.skip(-c.pos&3 + checkSize)
 		}
@@ -58,8 +68,9 @@ func scanXZ(c *cursor, maxSize int64) error {
 	return c.err
 }
 
-// scanXZBlockHeader takes the header without its first byte, the size.
-func scanXZBlockHeader(c *cursor, header []byte) {
+// scanXZBlockHeader takes the header without its first byte, the size. It returns
+// the size of the block's dictionary.
+func scanXZBlockHeader(c *cursor, header []byte) int64 {
 	flags, rest := header[0], header[1:]
 	for _, present := range []byte{flags & 0x40, flags & 0x80} {
 		if present != 0 {
@@ -73,10 +84,13 @@ func scanXZBlockHeader(c *cursor, header []byte) {
 	case len(rest) < 3 || rest[0] != xzFilterLZMA2 || rest[2] > 40:
 		c.fail(errDamaged("an xz block has a malformed header"))
 	default:
-		if dictionary := uint64(2|rest[2]&1) << (rest[2]/2 + 11); dictionary > maxWindow {
+		dictionary := uint64(2|rest[2]&1) << (rest[2]/2 + 11)
+		if dictionary > maxWindow {
 			c.fail(errWindow("xz", dictionary))
 		}
+		return int64(dictionary)
 	}
+	return 0
 }
 
 // scanLZMA2 adds up a block's chunks, stopping once they exceed limit.

@@ -6,7 +6,13 @@ import (
 	"github.com/klauspost/compress/zstd"
 )
 
-const zstdMagic = "\x28\xb5\x2f\xfd"
+const (
+	zstdMagic    = "\x28\xb5\x2f\xfd"
+	zstdMaxBlock = 128 * kib
+	// zstdDenseBlock is the packed size up to which a block is taken to be full.
+	// Encoders cut a block short only where the data varies, which packs larger.
+	zstdDenseBlock = kib
+)
 
 // isZstdSkippable recognises the metadata frames that pzstd starts with.
 func isZstdSkippable(b []byte) bool {
@@ -22,8 +28,8 @@ func openZstd(r io.Reader) (io.ReadCloser, error) {
 	return content.IOReadCloser(), nil
 }
 
-// scanZstd walks every frame to its last block. The size it adds up is a lower
-// bound: a frame need not declare one, and compressed blocks do not.
+// scanZstd walks every frame to its last block. Where a frame declares no size,
+// it is estimated from the blocks.
 func scanZstd(c *cursor, maxSize int64) error {
 	room := uint64(maxSize)
 	for c.more() {
@@ -43,7 +49,7 @@ func scanZstd(c *cursor, maxSize int64) error {
 	return c.err
 }
 
-// scanZstdFrame returns a frame's least size, stopping once that exceeds limit.
+// scanZstdFrame returns a frame's size, stopping once that exceeds limit.
 func scanZstdFrame(c *cursor, limit uint64) uint64 {
 	descriptor := c.byte()
 	singleSegment, hasChecksum := descriptor&0x20 != 0, descriptor&0x04 != 0
@@ -57,6 +63,9 @@ func scanZstdFrame(c *cursor, limit uint64) uint64 {
 	}
 	c.skip([...]int64{0, 1, 2, 4}[descriptor&3]) // dictionary id
 	declared := c.little(sizeLength)
+	if sizeLength == 2 {
+		declared += 256
+	}
 	if singleSegment {
 		window = declared
 	}
@@ -77,6 +86,9 @@ func scanZstdFrame(c *cursor, limit uint64) uint64 {
 			counted += size
 			c.skip(1)
 		case 2: // compressed
+			if sizeLength == 0 && !last && size <= zstdDenseBlock {
+				counted += min(window, zstdMaxBlock)
+			}
 			c.skip(int64(size))
 		default:
 			c.fail(errDamaged("a zstd block has a malformed header"))
