@@ -44,6 +44,18 @@ func TestDefaultKeysAreTheUsersOwn(t *testing.T) {
 	}
 }
 
+func TestPublicKeyMayHaveABOMAndCRLF(t *testing.T) {
+	project, home := newUser(t)
+	path := filepath.Join(home, ".ssh", "id_ed25519")
+	own := keygen(t, path)
+	if err := os.WriteFile(path+".pub", []byte("\ufeff"+own+"\r\n"), 0o644); err != nil {
+		t.Fatal(err)
+	}
+	if keys, err := DefaultKeys(project); err != nil || !slices.Equal(keys, []string{own}) {
+		t.Fatalf("got %q, %v; want %q", keys, err, own)
+	}
+}
+
 func TestMachinesMadeTogetherShareOneProjectKey(t *testing.T) {
 	project, _ := newUser(t)
 	got := make([]string, 10)

@@ -3,6 +3,7 @@
 package access
 
 import (
+	"bytes"
 	"crypto/ed25519"
 	"encoding/pem"
 	"errors"
@@ -101,7 +102,7 @@ func pairsIn(dir, prefix string) []keyPair {
 			continue
 		}
 		data, _ := os.ReadFile(private + ".pub")
-		if key, _, _, _, err := ssh.ParseAuthorizedKey(data); err == nil && installable(key) {
+		if key, _, _, _, err := ssh.ParseAuthorizedKey(bytes.TrimPrefix(data, []byte("\ufeff"))); err == nil && installable(key) {
 			pairs = append(pairs, keyPair{key, private})
 		}
 	}

@@ -145,6 +145,7 @@ func TestCheckNetworkConfig(t *testing.T) {
 		{text: "ethernets: {}", line: 1, want: "no version"},
 		{text: "version: 3", line: 1, want: "versions 1 and 2"},
 		{text: "version: 1\nethernets: {}", line: 1, want: "needs a list"},
+		{text: "```yaml\n" + v2 + "```\n", line: 1, want: "Markdown fence"},
 		{text: "- a", line: 1, want: "must be a mapping"},
 		{text: "net.yaml", line: 1, want: "file("},
 		{text: v2 + "    addresses: [192.0.2.2]\n", line: 5, want: "prefix length"},

@@ -96,6 +96,8 @@ func syntaxProblem(text string, failure error) Problem {
 	cause := libraryErrorPrefix.ReplaceAllString(failure.Error(), "")
 	fix := "check the indentation, and put values with special characters in quotes"
 	switch {
+	case strings.HasPrefix(lines[at], "```"):
+		cause, fix = "this line is a Markdown fence, copied with the text", "remove both fences"
 	case strings.Contains(cause, "anchor"):
 		cause, fix = "a value starts with * or & but is no usable alias or anchor", "put it in quotes, or define the anchor further up"
 	case strings.Contains(cause, "mapping values are not allowed"):

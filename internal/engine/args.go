@@ -48,6 +48,9 @@ func ParseArgs(command string, args []string) (Flags, []string, error) {
 		}
 		var f Flag
 		f.Name, f.Value, f.HasValue = strings.Cut(strings.TrimPrefix(args[i][1:], "-"), "=")
+		if f.Name == "" || f.Name[0] == '-' {
+			return nil, nil, fmt.Errorf("%q is not a flag: write one or two dashes and then its name", strings.TrimSuffix(args[i], f.Value))
+		}
 		if !f.HasValue && takesValue(f.Name) {
 			if i++; i == len(args) {
 				return nil, nil, fmt.Errorf("-%s needs a value: write -%s=VALUE", f.Name, f.Name)

@@ -4,6 +4,7 @@ import (
 	"encoding/xml"
 	"errors"
 	"io"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -12,10 +13,14 @@ import (
 	"github.com/guestform/guestform/internal/machine"
 )
 
+// prolog matches what a file has above its first element. Whatever encoding it
+// declares, the text is UTF-8 by now.
+var prolog = regexp.MustCompile(`^[ \t\r\n\x{feff}]*(?:<\?xml\s[^>]*\?>)?`)
+
 // parseFragment reads the `libvirt` argument: children of <domain>, with or
 // without that element around them. It returns them under a <domain>.
 func parseFragment(text string) (*etree.Element, error) {
-	text = strings.TrimPrefix(text, "\ufeff")
+	text = prolog.ReplaceAllStringFunc(text, func(found string) string { return strings.Repeat("\n", strings.Count(found, "\n")) })
 	// etree gives no line numbers.
 	for decoder := xml.NewDecoder(strings.NewReader(text)); ; {
 		if _, err := decoder.Token(); errors.Is(err, io.EOF) {
@@ -28,11 +33,11 @@ func parseFragment(text string) (*etree.Element, error) {
 	if err != nil {
 		return nil, machine.Argf("libvirt", "the fragment is not XML: %w", err)
 	}
-	if strings.TrimSpace(root.Text()) != "" {
-		return nil, machine.Argf("libvirt", `the fragment must be XML elements, such as "<devices>...</devices>"`)
-	}
-	if children := root.ChildElements(); len(children) == 1 && children[0].Tag == "domain" {
+	if children := root.ChildElements(); len(children) == 1 && children[0].Tag == "domain" && !hasText(root) {
 		root = children[0]
+	}
+	if hasText(root) {
+		return nil, machine.Argf("libvirt", `the fragment must be XML elements, such as "<devices>...</devices>"`)
 	}
 	for _, e := range root.ChildElements() {
 		arg, managed := map[string]string{
@@ -46,6 +51,14 @@ func parseFragment(text string) (*etree.Element, error) {
 		return nil, machine.Argf("libvirt", "the fragment chooses the firmware, which guestform manages: use firmware instead")
 	}
 	return root, nil
+}
+
+// hasText reports whether there is text anywhere between e's children.
+func hasText(e *etree.Element) bool {
+	return slices.ContainsFunc(e.Child, func(token etree.Token) bool {
+		text, ok := token.(*etree.CharData)
+		return ok && strings.TrimSpace(text.Data) != ""
+	})
 }
 
 // setFragment takes the fragment old out of domain and merges next in. defaults

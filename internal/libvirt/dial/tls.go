@@ -1,6 +1,7 @@
 package dial
 
 import (
+	"bytes"
 	"context"
 	"crypto/tls"
 	"crypto/x509"
@@ -45,9 +46,27 @@ func expandHome(path string) string {
 	return path
 }
 
+// readPEM drops byte order marks, which would hide the block after them.
+func readPEM(path string) ([]byte, error) {
+	data, err := os.ReadFile(path)
+	return bytes.ReplaceAll(data, []byte("\ufeff"), nil), err
+}
+
+func loadKeyPair(files pkiFiles) (tls.Certificate, error) {
+	cert, err := readPEM(files.cert)
+	if err != nil {
+		return tls.Certificate{}, err
+	}
+	key, err := readPEM(files.key)
+	if err != nil {
+		return tls.Certificate{}, err
+	}
+	return tls.X509KeyPair(cert, key)
+}
+
 func (t Target) tlsConfig(files pkiFiles) (*tls.Config, error) {
 	const fix = "Put cacert.pem, clientcert.pem and clientkey.pem in ~/.pki/libvirt, or in a directory named by ?pkipath="
-	client, err := tls.LoadX509KeyPair(files.cert, files.key)
+	client, err := loadKeyPair(files)
 	if err != nil {
 		return nil, fmt.Errorf("cannot load the client certificate %s: %w. %s", files.cert, err, fix)
 	}
@@ -60,7 +79,7 @@ func (t Target) tlsConfig(files pkiFiles) (*tls.Config, error) {
 		return config, nil
 	}
 
-	authority, err := os.ReadFile(files.ca)
+	authority, err := readPEM(files.ca)
 	if err != nil {
 		return nil, fmt.Errorf("cannot read the CA certificate: %w. %s", err, fix)
 	}

@@ -5,6 +5,9 @@ import (
 	"crypto/rand"
 	"crypto/x509"
 	"crypto/x509/pkix"
+	"encoding/pem"
+	"os"
+	"strings"
 	"testing"
 	"time"
 )
@@ -42,6 +45,24 @@ func TestVerifyServer(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestPEMFilesMayHaveABOMAndCRLF(t *testing.T) {
+	public, private, err := ed25519.GenerateKey(nil)
+	must(t, err)
+	template := &x509.Certificate{DNSNames: []string{"host"}}
+	cert, err := x509.CreateCertificate(rand.Reader, template, template, public, private)
+	must(t, err)
+	key, err := x509.MarshalPKCS8PrivateKey(private)
+	must(t, err)
+	files := pkiIn(t.TempDir())
+	for path, block := range map[string]*pem.Block{
+		files.ca: {Type: "CERTIFICATE", Bytes: cert}, files.cert: {Type: "CERTIFICATE", Bytes: cert}, files.key: {Type: "PRIVATE KEY", Bytes: key},
+	} {
+		must(t, os.WriteFile(path, []byte("\ufeff"+strings.ReplaceAll(string(pem.EncodeToMemory(block)), "\n", "\r\n")), 0o600))
+	}
+	_, err = Target{host: "host"}.tlsConfig(files)
+	must(t, err)
 }
 
 func must(t *testing.T, err error) {

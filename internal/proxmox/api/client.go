@@ -6,6 +6,7 @@
 package api
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -14,9 +15,11 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"strconv"
 	"strings"
 	"sync/atomic"
 	"time"
+	"unicode"
 )
 
 const (
@@ -25,6 +28,8 @@ const (
 	// replyTimeout is well past the 30 s after which the server's proxy gives up.
 	replyTimeout = 90 * time.Second
 	maxReply     = 64 << 20
+
+	byteOrderMark = "\ufeff"
 )
 
 // Config says how to reach a cluster. It needs a Token, or a User and Password.
@@ -110,7 +115,7 @@ func New(cfg Config) (*Client, error) {
 // ParseEndpoint returns the canonical form of a node's address, "https://HOST:PORT".
 // It accepts what a browser's address bar or another provider's settings hold.
 func ParseEndpoint(text string) (string, error) {
-	u, err := url.Parse(strings.TrimSpace(text))
+	u, err := url.Parse(trimSetting(text))
 	switch {
 	case err != nil || u.Hostname() == "":
 		return "", errors.New(`a Proxmox address must look like "https://pve1:8006"`)
@@ -122,11 +127,21 @@ func ParseEndpoint(text string) (string, error) {
 	if path := strings.TrimRight(u.Path, "/"); path != "" && path != apiRoot {
 		return "", fmt.Errorf(`a Proxmox address has no path: write it as "https://%s"`, u.Host)
 	}
-	port := u.Port()
-	if port == "" {
-		port = defaultPort
+	port, err := strconv.ParseUint(cmp.Or(u.Port(), defaultPort), 10, 16)
+	if err != nil || port == 0 {
+		return "", fmt.Errorf("the port of %s is out of range: use 1 to 65535, or leave it out for %s", u.Host, defaultPort)
 	}
-	return "https://" + net.JoinHostPort(strings.ToLower(u.Hostname()), port), nil
+	// An IPv6 zone names an interface, whose case counts.
+	host, zone, zoned := strings.Cut(u.Hostname(), "%")
+	if host = strings.ToLower(host); zoned {
+		host += "%" + zone
+	}
+	return (&url.URL{Scheme: u.Scheme, Host: net.JoinHostPort(host, strconv.FormatUint(port, 10))}).String(), nil
+}
+
+// trimSetting takes off what surrounds a value that was read from a file.
+func trimSetting(text string) string {
+	return strings.TrimFunc(text, func(r rune) bool { return unicode.IsSpace(r) || string(r) == byteOrderMark })
 }
 
 // URL returns the first endpoint, which names the cluster.

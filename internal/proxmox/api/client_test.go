@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"os"
+	"path/filepath"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -27,12 +29,21 @@ func connect(t *testing.T, cfg api.Config) *api.Client {
 
 func TestLoginAndTrust(t *testing.T) {
 	s := simtest.Start(t, sim.Options{})
+	authority, err := os.ReadFile(s.CAFile)
+	savedOnWindows := filepath.Join(t.TempDir(), "ca.pem")
+	if err == nil {
+		err = os.WriteFile(savedOnWindows, []byte("\ufeff"+strings.ReplaceAll(string(authority), "\n", "\r\n")), 0o600)
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
 	for name, c := range map[string]struct {
 		cfg  api.Config
 		says string
 	}{
 		"token and CA":         {cfg: api.Config{Token: s.Token(), CAFile: s.CAFile}},
 		"password and pin":     {cfg: api.Config{User: "root@pam", Password: s.Password(), Fingerprint: strings.ToLower(s.Fingerprint)}},
+		"BOM and CRLF":         {cfg: api.Config{Token: "\ufeff" + s.Token() + "\r\n", CAFile: savedOnWindows}},
 		"insecure":             {cfg: api.Config{Token: s.Token(), Insecure: true}},
 		"untrusted":            {api.Config{Token: s.Token()}, s.Fingerprint},
 		"another node's pin":   {api.Config{Token: s.Token(), Fingerprint: s.Listeners[1].Fingerprint}, "not the pinned one"},

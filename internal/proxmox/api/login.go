@@ -14,7 +14,7 @@ import (
 // ticketLife is half the time for which the server honours a ticket.
 const ticketLife = time.Hour
 
-var tokenForm = regexp.MustCompile(`^([^\s:/=]+@[^\s!@]+![^\s=]+)=(\S+)$`)
+var tokenForm = regexp.MustCompile(`^([^\s:/=]+@[^\s!@=]+![^\s=]+)=(\S+)$`)
 
 // login holds the credentials, and the ticket that a password was traded for.
 type login struct {
@@ -33,7 +33,7 @@ type ticket struct {
 }
 
 func newLogin(cfg Config) (*login, error) {
-	token := strings.TrimPrefix(strings.TrimSpace(cfg.Token), "PVEAPIToken=")
+	token := strings.TrimPrefix(trimSetting(cfg.Token), "PVEAPIToken=")
 	switch parts := tokenForm.FindStringSubmatch(token); {
 	case token != "" && cfg.Password != "":
 		return nil, errors.New("both a token and a password are set: keep one, counting GUESTFORM_TOKEN and GUESTFORM_PASSWORD")

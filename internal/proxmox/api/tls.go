@@ -1,6 +1,7 @@
 package api
 
 import (
+	"bytes"
 	"crypto/sha256"
 	"crypto/tls"
 	"crypto/x509"
@@ -24,7 +25,7 @@ func tlsConfig(cfg Config) (*tls.Config, error) {
 		if err != nil {
 			return nil, fmt.Errorf("cannot read ca_file: %w", err)
 		}
-		if trust.RootCAs = x509.NewCertPool(); !trust.RootCAs.AppendCertsFromPEM(pem) {
+		if trust.RootCAs = x509.NewCertPool(); !trust.RootCAs.AppendCertsFromPEM(bytes.ReplaceAll(pem, []byte(byteOrderMark), nil)) {
 			return nil, fmt.Errorf("ca_file %s holds no PEM certificate: use a copy of a node's /etc/pve/pve-root-ca.pem", cfg.CAFile)
 		}
 	case cfg.Fingerprint != "":
@@ -55,7 +56,7 @@ func colonHex(sum []byte) string { return strings.ReplaceAll(fmt.Sprintf("% X", 
 func parsePins(list string) ([]string, error) {
 	var pins []string
 	for text := range strings.SplitSeq(strings.ToLower(list), ",") {
-		sum, err := hex.DecodeString(strings.ReplaceAll(strings.TrimPrefix(strings.TrimSpace(text), "sha256:"), ":", ""))
+		sum, err := hex.DecodeString(strings.ReplaceAll(strings.TrimPrefix(trimSetting(text), "sha256:"), ":", ""))
 		if err != nil || len(sum) != sha256.Size {
 			return nil, errors.New("fingerprint is not a SHA-256 fingerprint: copy the 32 pairs of digits from the node's System > Certificates page")
 		}

@@ -90,6 +90,10 @@ func ParseProperties(text, defaultKey string) Object {
 func (o Object) Properties(defaultKey string) string {
 	var parts []string
 	if value, found := o[defaultKey]; found {
+		if value == "" || value != strings.TrimSpace(value) || strings.Contains(value, "=") {
+			// Bare, it would be read as another key, or not at all.
+			value = defaultKey + "=" + value
+		}
 		parts = append(parts, value)
 	}
 	for _, key := range slices.Sorted(maps.Keys(o)) {
