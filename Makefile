@@ -1,7 +1,7 @@
 SHELL := bash
 export PATH := $(CURDIR)/.tools/bin:$(PATH)
 
-.PHONY: build check docs go image lint quickstart test
+.PHONY: build check docs fuzz go image lint quickstart test
 
 build: go
 	CGO_ENABLED=0 go build -o bin/guestform ./cmd/guestform
@@ -18,6 +18,10 @@ check: go
 # Everything, real guests included. RACE=1 adds the race detector; ARGS goes to go test.
 test:
 	@scripts/test.sh $(ARGS)
+
+# Each fuzz target for FUZZTIME (10s). FUZZ picks targets or packages; ARGS goes to go test.
+fuzz:
+	@scripts/fuzz.sh $(ARGS)
 
 lint:
 	@scripts/lint.sh

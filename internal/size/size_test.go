@@ -41,9 +41,19 @@ func TestStringReadsBack(t *testing.T) {
 
 func FuzzParse(f *testing.F) {
 	f.Add("1.5 GiB")
+	f.Add(".5t")
 	f.Fuzz(func(t *testing.T, text string) {
-		if b, err := Parse(text); err == nil && (b <= 0 || b > Max || b%MiB != 0) {
+		b, err := Parse(text)
+		if err != nil {
+			return
+		}
+		if b <= 0 || b > Max || b%MiB != 0 {
 			t.Fatalf("Parse(%q) = %d", text, b)
+		}
+		for _, spelling := range []string{b.String(), strings.ToUpper(text), strings.ToLower(text), " " + text + "\r\n"} {
+			if again, err := Parse(spelling); again != b || err != nil {
+				t.Fatalf("%q is %s, but %q is %s, %v", text, b, spelling, again, err)
+			}
 		}
 	})
 }
