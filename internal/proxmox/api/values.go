@@ -87,10 +87,11 @@ func ParseProperties(text, defaultKey string) Object {
 }
 
 // Properties writes o as a property string, led by the bare value of defaultKey.
+// With an empty defaultKey that value is written as it is, such as "virtio=MAC".
 func (o Object) Properties(defaultKey string) string {
 	var parts []string
 	if value, found := o[defaultKey]; found {
-		if value == "" || value != strings.TrimSpace(value) || strings.Contains(value, "=") {
+		if defaultKey != "" && (value == "" || value != strings.TrimSpace(value) || strings.Contains(value, "=")) {
 			// Bare, it would be read as another key, or not at all.
 			value = defaultKey + "=" + value
 		}
