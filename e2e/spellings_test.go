@@ -39,6 +39,11 @@ resource "guestform_machine" "vm" {
     #!/bin/sh
     true
   EOT
+  libvirt = <<-EOT
+    <features>
+      <hap state="on"/>
+    </features>
+  EOT
 }
 `
 	spellingsJSON = `{
@@ -49,7 +54,8 @@ resource "guestform_machine" "vm" {
     "ssh_keys": ["${file(\"key.pub\")}"], "user_data": "${file(\"user-data.yaml\")}",
     "on_cloud_init_change": "replace",
     "description": "Two\nlines\n",
-    "vendor_data": "#!/bin/sh\ntrue\n"
+    "vendor_data": "#!/bin/sh\ntrue\n",
+    "libvirt": "<features>\n  <hap state=\"on\"/>\n</features>\n"
   }}}
 }
 `

@@ -91,6 +91,9 @@ func changedMachine(config, state machineModel, kept memo) machineModel {
 	p.Autostart, p.VMID = or(p.Autostart, state.Autostart), or(p.VMID, state.VMID)
 	p.Running = or(p.Running, types.BoolValue(true))
 	p.Description = respelt(state.Description, p.Description, sameText)
+	p.Libvirt = respelt(state.Libvirt, p.Libvirt, func(a, b string) bool {
+		return sameText(strings.TrimPrefix(a, "\ufeff"), strings.TrimPrefix(b, "\ufeff"))
+	})
 	p.Disks = planDisks(or(p.Disks, disksValue(nil)), state)
 	p.Networks = planNetworks(or(p.Networks, nicsValue([]nicModel{{}})), state)
 
