@@ -194,9 +194,10 @@ func (a libvirtAdmin) setMemory(name string, mib int) {
 
 func (a libvirtAdmin) erase(name string) {
 	a.powerOff(name)
+	definition := a.virsh("dumpxml", name)
 	a.virsh("undefine", name)
 	for _, file := range a.files() {
-		if strings.HasPrefix(file, name+"-") {
+		if strings.Contains(definition, "/"+file) && !strings.HasPrefix(file, "guestform-base-") {
 			a.virsh("vol-delete", "--pool", "default", file)
 		}
 	}

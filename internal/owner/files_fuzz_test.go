@@ -58,7 +58,7 @@ func FuzzJournal(f *testing.F) {
 			t.Fatalf("token %q leads to %s", e.Token, path)
 		}
 		// Not every token can name a file.
-		if p.Forget("first") != nil || !utf8.ValidString(text) || p.write(e) != nil {
+		if p.Forget("first") != nil || !utf8.ValidString(text) || p.Save(e) != nil {
 			return
 		}
 		again, err := p.Journal()

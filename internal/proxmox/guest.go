@@ -53,7 +53,7 @@ func newGuest(at place, config api.Object) (*guest, error) {
 	notes, data := splitDescription(config["description"])
 	mark, marked, err := readMarker(data, at.id())
 	g.notes, g.marker = notes, mark
-	if !marked {
+	if !marked || g.isVM() && g.isCopy() {
 		g.marker = g.inferMarker()
 	} else if mark.Incomplete && mark.Root == "" {
 		// A fresh clone has the boot disk and the NICs of its template.

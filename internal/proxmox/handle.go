@@ -69,16 +69,23 @@ func (g *guest) answersTo(h handle) bool {
 	return shortToken(g.marker.Token) == h.token
 }
 
-// owner returns g's mark, unless g is a clone that was given the id of its original.
-// Cloning renews a VM's SMBIOS UUID, and every MAC address.
-func (g *guest) owner() owner.Marker {
+// isCopy reports whether g is a clone that was given the id of its original, whose
+// marker it bears. Cloning renews a VM's SMBIOS UUID, and every MAC address.
+func (g *guest) isCopy() bool {
 	h, err := parseHandle(g.marker.Handle)
 	_, ownUUID := g.marker.Raw["smbios1"]
 	keepsMAC := slices.ContainsFunc(g.allLinks(), func(now link) bool {
 		return slices.ContainsFunc(g.marker.Links, func(was link) bool { return was.MAC == now.MAC })
 	})
-	if err != nil || h.print == g.print() || ownUUID || keepsMAC || !g.isVM() && len(g.marker.Links) == 0 {
-		return g.marker.Marker
+	hasIdentity := g.config["smbios1"] != "" || !g.isVM() && len(g.marker.Links) > 0
+	return err == nil && hasIdentity && h.print != g.print() && !ownUUID && !keepsMAC && !g.marker.Incomplete
+}
+
+// owner returns g's mark, unless that is in doubt. A container with new MAC addresses
+// may be a copy or the original: a state that has it follows it, and no search finds it.
+func (g *guest) owner() owner.Marker {
+	if g.isCopy() {
+		return owner.Marker{}
 	}
-	return owner.Marker{}
+	return g.marker.Marker
 }
