@@ -2,6 +2,7 @@ package engine
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -18,9 +19,44 @@ type Instance struct {
 	Attributes json.RawMessage
 }
 
+// Resource is a managed resource in the state, with its objects.
+type Resource struct {
+	// Module is the address of its module instance, and empty in the root.
+	Module, Type, Name string
+	Objects            []Object
+}
+
+// Object is an Instance, and what else the state says of it.
+type Object struct {
+	Instance
+	// Key is its count index or for_each key, as JSON, if it has one.
+	Key json.RawMessage
+	// Provider is its provider configuration, such as provider["host/a/b"].alias.
+	Provider string
+	// Dependencies are the addresses of resources, without any instance keys.
+	Dependencies []string
+	// Sensitive are the paths of its sensitive values, such as "users.0.password".
+	Sensitive []string
+}
+
+// Address is as the engine writes it, such as module.a["b"].type.c.
+func (r Resource) Address() string { return strings.TrimPrefix(r.Module+"."+r.Type+"."+r.Name, ".") }
+
 // ParseState returns the managed objects of a state file. Empty input is an
 // empty state.
 func ParseState(data []byte) ([]Instance, error) {
+	resources, err := ParseResources(data)
+	var instances []Instance
+	for _, resource := range resources {
+		for _, object := range resource.Objects {
+			instances = append(instances, object.Instance)
+		}
+	}
+	return instances, err
+}
+
+// ParseResources is ParseState, by resource.
+func ParseResources(data []byte) ([]Resource, error) {
 	data = bytes.TrimPrefix(data, []byte("\ufeff"))
 	if len(bytes.TrimSpace(data)) == 0 {
 		return nil, nil
@@ -29,11 +65,13 @@ func ParseState(data []byte) ([]Instance, error) {
 		Version    int
 		Encryption string `json:"encryption_version"`
 		Resources  []struct {
-			Module, Mode, Type, Name string
-			Instances                []struct {
-				Key        json.RawMessage `json:"index_key"`
-				Deposed    string
-				Attributes json.RawMessage
+			Module, Mode, Type, Name, Provider string
+			Instances                          []struct {
+				Key               json.RawMessage `json:"index_key"`
+				Deposed, Provider string
+				Attributes        json.RawMessage
+				Dependencies      []string
+				Sensitive         [][]pathStep `json:"sensitive_attributes"`
 			}
 		}
 	}
@@ -46,20 +84,42 @@ func ParseState(data []byte) ([]Instance, error) {
 	if state.Version != 4 {
 		return nil, fmt.Errorf("it has format %d, and this release reads format 4: upgrade guestform", state.Version)
 	}
-	var instances []Instance
-	for _, resource := range state.Resources {
-		if resource.Mode != "managed" {
+	var resources []Resource
+	for _, stored := range state.Resources {
+		if stored.Mode != "managed" {
 			continue
 		}
-		address := strings.TrimPrefix(resource.Module+"."+resource.Type+"."+resource.Name, ".")
-		for _, object := range resource.Instances {
-			instances = append(instances, Instance{
-				Address: address + indexSuffix(object.Key), Type: resource.Type,
-				Deposed: object.Deposed != "", Attributes: object.Attributes,
-			})
+		r := Resource{Module: stored.Module, Type: stored.Type, Name: stored.Name}
+		for _, object := range stored.Instances {
+			o := Object{
+				Instance: Instance{Address: r.Address() + indexSuffix(object.Key), Type: r.Type, Deposed: object.Deposed != "", Attributes: object.Attributes},
+				Key:      object.Key, Provider: cmp.Or(object.Provider, stored.Provider), Dependencies: object.Dependencies,
+			}
+			for _, path := range object.Sensitive {
+				o.Sensitive = append(o.Sensitive, joinPath(path))
+			}
+			r.Objects = append(r.Objects, o)
+		}
+		resources = append(resources, r)
+	}
+	return resources, nil
+}
+
+// pathStep holds an attribute's name, or an index with its type.
+type pathStep struct{ Value json.RawMessage }
+
+func joinPath(path []pathStep) string {
+	names := make([]string, len(path))
+	for i, step := range path {
+		var index pathStep
+		if json.Unmarshal(step.Value, &index) == nil {
+			step = index
+		}
+		if json.Unmarshal(step.Value, &names[i]) != nil {
+			names[i] = string(step.Value)
 		}
 	}
-	return instances, nil
+	return strings.Join(names, ".")
 }
 
 func indexSuffix(key json.RawMessage) string {
