@@ -69,11 +69,14 @@ func newGuest(at place, config api.Object) (*guest, error) {
 	return g, err
 }
 
+// usableName matches the serial numbers that can name a disk in a configuration.
+var usableName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_-]{0,19}$`)
+
 // inferMarker describes a guest made elsewhere.
 func (g *guest) inferMarker() marker {
 	m := marker{Adopted: true, Root: g.bootDisk(), Disks: map[string]slot{}, Links: g.allLinks()}
 	m.Image, m.Linked = machine.UnknownImage, g.drive(m.Root).isLinked()
-	m.Settings.Tags = slices.Sorted(slices.Values(g.config.List("tags")))
+	m.Settings.Tags = slices.Compact(slices.Sorted(slices.Values(g.config.List("tags"))))
 	m.Seed.User = strings.TrimSpace(g.config["ciuser"])
 	if !g.isVM() {
 		m.Seed.User = machine.ContainerUser
@@ -87,7 +90,8 @@ func (g *guest) inferMarker() marker {
 		if disk.owner() != g.vmid {
 			s.Attached = disk.volume
 		}
-		if _, taken := m.Disks[name]; taken {
+		// A serial such as "scsi2" could take the name that a later disk falls back on.
+		if _, taken := m.Disks[name]; taken || !usableName.MatchString(name) || name == "root" || diskKey.MatchString(name) {
 			name = key
 		}
 		m.Disks[name] = s
