@@ -1,0 +1,103 @@
+package adopt
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/guestform/guestform/internal/machine"
+)
+
+// dialect is how another provider says where its hypervisor is, and how to log in.
+type dialect struct {
+	url, insecure, user, password setting
+	// token has the parts that are joined by "=".
+	token []setting
+}
+
+// setting is an argument of a provider block, and the variable that stands in for it.
+type setting struct{ argument, env string }
+
+// guestType is another provider's resource type for a guest.
+type guestType struct {
+	dialect
+	kind machine.Kind
+	// id names the attributes that may hold the guest's id, best first.
+	id []string
+}
+
+// shortType drops what bpg's long type names have and its short ones lack.
+func shortType(name string) string { return strings.Replace(name, "_virtual_environment_", "_", 1) }
+
+func guestTypeOf(name string) (guestType, bool) {
+	bpg := dialect{
+		url: setting{"endpoint", "PROXMOX_VE_ENDPOINT"}, insecure: setting{"insecure", "PROXMOX_VE_INSECURE"},
+		user: setting{"username", "PROXMOX_VE_USERNAME"}, password: setting{"password", "PROXMOX_VE_PASSWORD"},
+		token: []setting{{"api_token", "PROXMOX_VE_API_TOKEN"}},
+	}
+	telmate := dialect{
+		url: setting{"pm_api_url", "PM_API_URL"}, insecure: setting{"pm_tls_insecure", "PM_TLS_INSECURE"},
+		user: setting{"pm_user", "PM_USER"}, password: setting{"pm_password", "PM_PASS"},
+		token: []setting{{"pm_api_token_id", "PM_API_TOKEN_ID"}, {"pm_api_token_secret", "PM_API_TOKEN_SECRET"}},
+	}
+	switch shortType(name) {
+	case "proxmox_vm", "proxmox_vm2", "proxmox_cloned_vm":
+		return guestType{bpg, machine.VM, []string{"id", "vm_id"}}, true
+	case "proxmox_container":
+		return guestType{bpg, machine.Container, []string{"id", "vm_id"}}, true
+	case "proxmox_vm_qemu":
+		return guestType{telmate, machine.VM, []string{"id", "vmid"}}, true
+	case "proxmox_lxc", "proxmox_lxc_guest":
+		return guestType{telmate, machine.Container, []string{"id", "vmid", "guest_id"}}, true
+	case "libvirt_domain":
+		// From 0.9, id is the number of the running domain.
+		return guestType{dialect{url: setting{"uri", "LIBVIRT_DEFAULT_URI"}}, machine.VM, []string{"uuid", "id"}}, true
+	}
+	return guestType{}, false
+}
+
+// isPart reports whether a resource of this type can be a part of a guest, which
+// its destruction would take away.
+func isPart(name string) bool {
+	return slices.Contains([]string{
+		"libvirt_volume", "libvirt_cloudinit_disk", "libvirt_ignition", "libvirt_combustion", "libvirt_network", "libvirt_pool",
+		"proxmox_file", "proxmox_download_file", "proxmox_oci_image", "proxmox_pool",
+		"proxmox_cloud_init_disk", "proxmox_storage_iso",
+	}, shortType(name)) || isAttachment(name)
+}
+
+// isAttachment is isPart for the types that name their guest, not the other way round.
+func isAttachment(name string) bool {
+	return slices.Contains([]string{"proxmox_haresource", "proxmox_pool_membership", "proxmox_lxc_disk"}, shortType(name))
+}
+
+// providerAddress is a provider configuration, as the state names it.
+type providerAddress struct{ module, source, alias string }
+
+var providerForm = regexp.MustCompile(`^(?:(.*)\.)?provider\["(?:[^"]*/)?([^"/]+/[^"/]+)"\](?:\.([\w-]+))?`)
+
+func parseProvider(text string) providerAddress {
+	parts := providerForm.FindStringSubmatch(text)
+	if parts == nil {
+		return providerAddress{}
+	}
+	return providerAddress{parts[1], strings.ToLower(parts[2]), parts[3]}
+}
+
+// twinsOf returns the attributes of a guestform_machine that may mean what one of
+// another provider's does.
+func twinsOf(attribute string) []string {
+	switch attribute {
+	case "id", "uuid", "vm_id", "vmid", "guest_id":
+		return []string{"id", "vm_id"}
+	case "name", "hostname":
+		return []string{"name"}
+	case "node_name", "target_node", "current_node":
+		return []string{"node"}
+	case "vcpu":
+		return []string{"cpus"}
+	case "default_ipv4_address", "ssh_host", "addresses", "ipv4_addresses", "eth0":
+		return []string{"address"}
+	}
+	return nil
+}
