@@ -15,10 +15,10 @@ import (
 func (p *project) text(name string) result { p.t.Helper(); return p.exec("cat", name).exits(0) }
 
 // onlyImports applies what adopt wrote, and checks that it was all imports.
-func (p *project) onlyImports(count int) result {
+func (p *project) onlyImports(count int) {
 	p.t.Helper()
 	p.exec(p.engine, "fmt", "-check", "-diff", "adopted.tf").exits(0)
-	return p.converge().says(fmt.Sprintf("%d to import, 0 to add, 0 to change, 0 to destroy", count))
+	p.converge().says(fmt.Sprintf("%d to import, 0 to add, 0 to change, 0 to destroy", count))
 }
 
 // oldState writes a state of resources, which are JSON objects that lack their

@@ -50,6 +50,7 @@ func (a *adoption) redirect(disabled map[*hclsyntax.Block]bool) {
 // files may read of it.
 func (r redirection) widen(u *unit) {
 	for _, place := range r.whole[u] {
+		r.notef("%s uses %s whole, and now sees only the attributes that the files name.", position(place), u.address)
 		for _, name := range sortedKeys(r.mentioned) {
 			if slices.ContainsFunc(u.objects, func(o *object) bool { return o.isSecret([]string{name}) }) {
 				r.notef("%s: if this reads %s of %s, set that by hand. It can hold a secret, so it was not copied.", position(place), name, u.address)
