@@ -56,54 +56,57 @@ func (d *Driver) PlanCreate(ctx context.Context, spec machine.Spec, hints machin
 		return machine.Plan{}, err
 	}
 	b, err := c.checkCreate(ctx, spec, hints)
-	if err == nil && spec.Image != "" {
-		_, err = c.locateRoot(ctx, spec, false)
+	if spec.Kind == machine.Container {
+		return b.Plan, err
 	}
-	return b.Plan, err
+	var faults machine.Faults
+	faults.Add(err)
+	var img located
+	if spec.Image != "" {
+		img, err = c.locateRoot(ctx, spec, false)
+		faults.Add(err)
+	}
+	if hints.Measure && b.pool.holdsFiles() {
+		b.Footprint, err = c.footprint(ctx, b.pool, img, !spec.Linked)
+		b.Footprint.Root = cmp.Or(spec.Disk, max(machine.DefaultDisk, img.virtualSize))
+		faults.Add(err)
+	}
+	return b.Plan, faults.Err()
 }
 
+// checkCreate returns every fault of spec but those of its image.
 func (c *conn) checkCreate(ctx context.Context, spec machine.Spec, hints machine.Hints) (b blueprint, err error) {
 	b.Boots = spec.Running
 	if spec.Kind == machine.Container {
 		return b, machine.Argf("kind", `guestform makes only VMs on libvirt: remove kind, or set it to "vm"`)
 	}
-	if err := c.checkForeign(&b.Plan, spec); err != nil {
-		return b, err
+	var faults machine.Faults
+	faults.Add(c.checkForeign(&b.Plan, spec))
+	if spec.Name != "" && !faults.Add(checkName(spec.Name)) {
+		b.Holder, err = c.machineHolder(spec.Name)
+		faults.Add(err)
 	}
-	if spec.Name != "" {
-		if err := checkName(spec.Name); err != nil {
-			return b, err
+	if b.platform, err = c.platform(); !faults.Add(err) {
+		if b.platform.emulated != "" && !c.saidEmulation.Swap(true) {
+			b.Notef("New machines run under emulation", "They take minutes to boot on %s, because %s. "+
+				`Set the provider's accelerator, or GUESTFORM_ACCELERATOR, to "emulation" to accept that quietly.`, c.URL(), b.platform.emulated)
 		}
-		if b.Holder, err = c.machineHolder(spec.Name); err != nil {
-			return b, err
-		}
-	}
-	if b.platform, err = c.platform(); err != nil {
-		return b, err
-	}
-	if b.platform.emulated != "" && !c.saidEmulation.Swap(true) {
-		b.Notef("New machines run under emulation", "They take minutes to boot on %s, because %s. "+
-			`Set the provider's accelerator, or GUESTFORM_ACCELERATOR, to "emulation" to accept that quietly.`, c.URL(), b.platform.emulated)
+		faults.Add(c.checkHardware(b.platform, spec.CPUs, spec.Firmware))
 	}
 	c.noteMemory(&b.Plan, spec)
-	if err := c.checkHardware(b.platform, spec.CPUs, spec.Firmware); err != nil {
-		return b, err
-	}
-	if _, err := parseFragment(spec.LibvirtXML); err != nil {
-		return b, err
-	}
-	if b.pool, err = c.choosePool(spec.Storage); err != nil {
-		return b, err
-	}
+	_, err = parseFragment(spec.LibvirtXML)
+	faults.Add(err)
+	b.pool, err = c.choosePool(spec.Storage)
+	faults.Add(err)
 	for _, name := range sortedNames(spec.Disks) {
 		if id := spec.Disks[name].Volume; id != "" {
-			if _, err := c.checkVolume(ctx, name, id); err != nil {
-				return b, err
-			}
+			_, err = c.checkVolume(ctx, name, id)
+			faults.Add(err)
 		}
 	}
 	b.links, err = c.resolveLinks(&b.Plan, nil, spec.NICs, hints)
-	return b, err
+	faults.Add(err)
+	return b, faults.Err()
 }
 
 // locateRoot finds the image of a new machine, and checks that it fits its disk.

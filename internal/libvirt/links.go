@@ -21,6 +21,7 @@ const defaultNetwork = "default"
 // that the machine has now. It changes nothing.
 func (c *conn) resolveLinks(plan *machine.Plan, have []link, want []machine.NIC, hints machine.Hints) ([]link, error) {
 	links := make([]link, len(want))
+	var faults machine.Faults
 	for i, nic := range want {
 		l := link{MAC: nic.MAC, Network: nic.Network, Bridge: nic.Bridge, VLAN: nic.VLAN, Address: nic.Address, Gateway: nic.Gateway}
 		l.Default = l.Network == "" && l.Bridge == ""
@@ -37,15 +38,15 @@ func (c *conn) resolveLinks(plan *machine.Plan, have []link, want []machine.NIC,
 		}
 		if !slices.ContainsFunc(have, l.sameForGuest) {
 			if err := c.checkLink(plan, l, hints); err != nil {
-				return nil, &machine.ArgError{Arg: "networks", Err: err}
+				faults.Add(&machine.ArgError{Arg: "networks", Err: err})
 			}
 		}
 		if l.userMode() && slices.ContainsFunc(links[:i], link.userMode) {
-			return nil, machine.Argf("networks", "only one NIC can use user-mode networking: give the others a name or a bridge")
+			faults.Add(machine.Argf("networks", "only one NIC can use user-mode networking: give the others a name or a bridge"))
 		}
 		links[i] = l
 	}
-	return links, nil
+	return links, faults.Err()
 }
 
 // plugDefault puts l on libvirt's default network if that is running, and
@@ -106,7 +107,7 @@ func (c *conn) checkLink(plan *machine.Plan, l link, hints machine.Hints) error 
 	}
 	if addr := l.Address.Addr(); l.Address.IsValid() && n.CIDR.IsValid() && addr.Is4() {
 		if addr == n.Gateway {
-			return fmt.Errorf("%s is the host's own address on network %q: choose another in %s", addr, n.Name, n.CIDR)
+			return &machine.HostAddressError{Address: netip.PrefixFrom(addr, n.CIDR.Bits()), Network: n.Name}
 		} else if !n.CIDR.Contains(addr) {
 			plan.Notef(fmt.Sprintf("Address %s is outside network %q", addr, n.Name), "That network is %s, so the host will not reach the machine there.", n.CIDR)
 		}

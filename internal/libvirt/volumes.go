@@ -19,8 +19,8 @@ func (d *Driver) PlanVolume(ctx context.Context, want machine.Volume) (machine.P
 	if err != nil {
 		return machine.Plan{}, err
 	}
-	_, holder, err := c.checkNewVolume(ctx, want)
-	return machine.Plan{Holder: holder}, err
+	p, holder, err := c.checkNewVolume(ctx, want)
+	return machine.Plan{Holder: holder, Footprint: machine.Footprint{Sites: []machine.Site{{Storage: p.name}}}}, err
 }
 
 func (c *conn) checkNewVolume(ctx context.Context, want machine.Volume) (pool, *machine.NameTakenError, error) {

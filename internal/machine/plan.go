@@ -15,6 +15,8 @@ type Hints struct {
 	CloudInitUnknown bool
 	// UnknownVolumes counts the volumes that are attached, and not known until apply.
 	UnknownVolumes int
+	// Measure asks for the Footprint of a new machine.
+	Measure bool
 }
 
 // Plan is what a change means for the user.
@@ -41,6 +43,9 @@ type Plan struct {
 	// Holder is set when something else has the name that is asked for. That
 	// is an error unless the same plan deletes the holder first.
 	Holder *NameTakenError
+	// Footprint is that of a new machine or volume. It and Holder are set as far
+	// as they are known, also beside an error.
+	Footprint Footprint
 }
 
 // Notef adds a note.

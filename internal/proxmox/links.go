@@ -17,11 +17,20 @@ const (
 	maxNICs        = 32
 )
 
-// bridges names the bridges and SDN vnets of a node that the login can see.
-func (d *Driver) bridges(ctx context.Context, node string) ([]string, error) {
+// bridgeEntries lists the bridges and SDN vnets of a node that the login can see.
+func (d *Driver) bridgeEntries(ctx context.Context, node string) ([]api.Object, error) {
 	entries, err := d.list(ctx, api.Path("nodes", node, "network"), api.Params{"type": "any_bridge"}, lately().Add(-5*shelfLife))
 	if err != nil {
 		return nil, fmt.Errorf("cannot list the bridges of node %s: %w", node, err)
+	}
+	return entries, nil
+}
+
+// bridges names them.
+func (d *Driver) bridges(ctx context.Context, node string) ([]string, error) {
+	entries, err := d.bridgeEntries(ctx, node)
+	if err != nil {
+		return nil, err
 	}
 	var names []string
 	for _, entry := range entries {
@@ -40,6 +49,7 @@ func (d *Driver) resolveLinks(ctx context.Context, g *guest, node string, want [
 		old = append(old, l.nic())
 	}
 	var links []link
+	var faults machine.Faults
 	for _, nic := range machine.KeepMACs(old, want) {
 		l := link{MAC: nic.MAC, VLAN: nic.VLAN, Network: nic.Network, Default: nic.Network == "" && nic.Bridge == "", Address: nic.Address, Gateway: nic.Gateway}
 		var before link
@@ -53,13 +63,13 @@ func (d *Driver) resolveLinks(ctx context.Context, g *guest, node string, want [
 		l.Key, l.MAC, l.Bridge = before.Key, cmp.Or(l.MAC, machine.NewMAC()), name
 		if before.Key == "" || name != before.Bridge || node != g.node {
 			var err error
-			if l.Bridge, err = d.chooseBridge(ctx, node, name); err != nil {
-				return nil, err
-			}
+			l.Bridge, err = d.chooseBridge(ctx, node, name)
+			faults.Add(err)
 		}
 		links = append(links, l)
 	}
-	return links, assignNetKeys(g, links)
+	faults.Add(assignNetKeys(g, links))
+	return links, faults.Err()
 }
 
 func assignNetKeys(g *guest, links []link) error {

@@ -20,12 +20,19 @@ type blueprint struct {
 	// store is on the chosen node.
 	store storage
 	links []link
+	// nodes are those that it could go to.
+	nodes []string
 }
 
 // PlanCreate implements machine.Machines.
-func (d *Driver) PlanCreate(ctx context.Context, spec machine.Spec, _ machine.Hints) (machine.Plan, error) {
+func (d *Driver) PlanCreate(ctx context.Context, spec machine.Spec, hints machine.Hints) (machine.Plan, error) {
 	b, err := d.checkCreate(ctx, spec, "")
-	return b.Plan, err
+	var faults machine.Faults
+	if faults.Add(err); hints.Measure && len(b.nodes) > 0 {
+		b.Footprint, err = d.machineFootprint(ctx, b, b.nodes)
+		faults.Add(err)
+	}
+	return b.Plan, faults.Err()
 }
 
 // machineHolder returns the error for a machine name that is in use, or nil.
@@ -40,49 +47,42 @@ func (d *Driver) machineHolder(ctx context.Context, name string) (*machine.NameT
 	return nil, err
 }
 
-// checkCreate checks spec and chooses its node. With the token of the machine to
-// be, it also fetches the image and books the node.
+// checkCreate returns every fault of spec, or chooses its node. With the token of
+// the machine to be, it also fetches the image and books the node.
 func (d *Driver) checkCreate(ctx context.Context, spec machine.Spec, token string) (b blueprint, err error) {
-	if err := validate(&b.Plan, spec, d.isRoot()); err != nil {
-		return b, err
+	var faults machine.Faults
+	if faults.Add(validate(&b.Plan, spec, d.isRoot())); faults.Add(d.Connect(ctx)) {
+		return b, faults.Err()
 	}
-	unknownKind := spec.Kind == "" && token == ""
+	creating, unknownKind := token != "", spec.Kind == "" && token == ""
 	spec.Kind = cmp.Or(spec.Kind, machine.VM)
 	b.spec, b.Boots = spec, spec.Running
-	if err := d.requireForCreate(ctx, spec); err != nil {
-		return b, err
-	}
-	if spec.Name != "" {
-		if err := checkName(spec.Name); err != nil {
-			return b, err
-		}
-		if b.Holder, err = d.machineHolder(ctx, spec.Name); err != nil {
-			return b, err
-		} else if b.Holder != nil && token != "" {
-			return b, &machine.ArgError{Arg: "name", Err: b.Holder}
+	faults.Add(d.requireForCreate(ctx, spec))
+	if spec.Name != "" && !faults.Add(checkName(spec.Name)) {
+		if b.Holder, err = d.machineHolder(ctx, spec.Name); !faults.Add(err) && b.Holder != nil && creating {
+			faults.Add(&machine.ArgError{Arg: "name", Err: b.Holder})
 		}
 	}
 	if spec.VMID != 0 {
-		if err := d.checkVMID(ctx, spec.VMID); err != nil {
-			return b, err
-		}
+		faults.Add(d.checkVMID(ctx, spec.VMID))
 	}
-	if err := d.checkPool(ctx, spec.Pool); err != nil {
-		return b, err
+	faults.Add(d.checkPool(ctx, spec.Pool))
+	faults.Add(checkRoom(describe(*cmp.Or(spec.Description, new("")), draftMarker(spec)), 2*markerGrowth))
+	allowed, err := d.allowedNodes(ctx, spec.Nodes)
+	if faults.Add(err) {
+		// What no node has is missing whichever nodes were meant.
+		allowed = nil
 	}
-	if err := checkRoom(describe(*cmp.Or(spec.Description, new("")), draftMarker(spec)), 2*markerGrowth); err != nil {
-		return b, err
-	}
-	candidates, err := d.suitable(ctx, spec.Nodes, func(node string) error { return d.fitNode(ctx, &b, node) })
-	if err != nil {
-		return b, err
+	if b.nodes, err = d.suitable(ctx, allowed, func(node string) error { return d.fitNode(ctx, &b, node) }); faults.Add(err) {
+		b.nodes = allowed
 	}
 	if spec.Image != "" && !unknownKind {
-		if err := d.checkSource(ctx, &b, token != ""); err != nil {
-			return b, err
-		}
+		faults.Add(d.checkSource(ctx, &b, creating && len(faults) == 0))
 	}
-	node, err := d.choose(ctx, &b.Plan, candidates, bid{spec: spec, token: token, book: token != ""})
+	if len(faults) > 0 {
+		return b, joinDenials(faults).Err()
+	}
+	node, err := d.choose(ctx, &b.Plan, b.nodes, bid{spec: spec, token: token, book: creating})
 	if err == nil {
 		err = d.fitNode(ctx, &b, node)
 	}
@@ -156,25 +156,23 @@ func (d *Driver) checkVMID(ctx context.Context, vmid int) error {
 // fitNode checks that node has what the machine needs, and notes it in b.
 func (d *Driver) fitNode(ctx context.Context, b *blueprint, node string) (err error) {
 	spec := b.spec
-	if b.store, err = d.chooseStorage(ctx, node, spec.Storage, diskContent(spec.Kind), spec.HA); err != nil {
-		return err
+	var faults machine.Faults
+	if b.store, err = d.chooseStorage(ctx, node, spec.Storage, diskContent(spec.Kind), spec.HA); !faults.Add(err) {
+		faults.Add(d.require(ctx, storageNeed(b.store.name)))
 	}
-	if b.links, err = d.resolveLinks(ctx, &guest{place: place{kind: spec.Kind}}, node, spec.NICs); err != nil {
-		return err
-	}
+	b.links, err = d.resolveLinks(ctx, &guest{place: place{kind: spec.Kind}}, node, spec.NICs)
+	faults.Add(err)
 	for _, name := range sortedNames(spec.Disks) {
 		if id := spec.Disks[name].Volume; id != "" {
-			if _, err := d.checkVolume(ctx, spec.Kind, node, name, id); err != nil {
-				return err
-			}
+			_, err = d.checkVolume(ctx, spec.Kind, node, name, id)
+			faults.Add(err)
 		}
 	}
 	if spec.Kind == machine.VM {
-		if _, err := d.inbox(ctx, node); err != nil {
-			return err
-		}
+		_, err = d.inbox(ctx, node)
+		faults.Add(err)
 	}
-	return d.require(ctx, storageNeed(b.store.name))
+	return faults.Err()
 }
 
 // checkSource finds the image, and checks that the machine can be made from it.
@@ -222,8 +220,8 @@ func (d *Driver) defaultKeys(ctx context.Context, kind machine.Kind, spec machin
 }
 
 // canLink reports whether a new VM can be a linked clone on s without being tied to
-// one node of a cluster. A thin LVM clone does not depend on its template.
+// one node of a cluster.
 func (d *Driver) canLink(ctx context.Context, s storage, base drive) (bool, error) {
 	nodes, err := d.nodes(ctx, time.Time{})
-	return baseVolume.MatchString(base.volume) && base.storage() == s.name && (s.shared || s.plugin == "lvmthin" || len(nodes) == 1), err
+	return baseVolume.MatchString(base.volume) && base.storage() == s.name && s.keepsLinksFree(len(nodes)), err
 }

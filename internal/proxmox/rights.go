@@ -2,6 +2,7 @@ package proxmox
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"path"
 	"slices"
@@ -57,7 +58,33 @@ func (d *Driver) require(ctx context.Context, needs ...need) error {
 	if len(lacks) == 0 {
 		return nil
 	}
-	return fmt.Errorf("%s lacks %s. %s", d.api.Identity(), strings.Join(slices.Compact(lacks), "; and "), d.grantAdvice())
+	return &denial{login: d.api.Identity(), lacks: slices.Compact(lacks), advice: d.grantAdvice()}
+}
+
+// denial says which privileges a login lacks.
+type denial struct {
+	login, advice string
+	lacks         []string
+}
+
+func (e *denial) Error() string {
+	return fmt.Sprintf("%s lacks %s. %s", e.login, strings.Join(e.lacks, "; and "), e.advice)
+}
+
+// joinDenials makes one fault of the missing privileges, as one grant mends them.
+func joinDenials(faults machine.Faults) (joined machine.Faults) {
+	var all *denial
+	for _, fault := range faults {
+		switch next, denied := errors.AsType[*denial](fault); {
+		case !denied || next.Error() != fault.Error():
+			joined = append(joined, fault)
+		case all == nil:
+			all, joined = next, append(joined, fault)
+		default:
+			all.lacks = append(all.lacks, next.lacks...)
+		}
+	}
+	return joined
 }
 
 func (d *Driver) grantAdvice() string {

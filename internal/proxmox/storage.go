@@ -31,7 +31,7 @@ type storage struct {
 	name, node, plugin string
 	content            []string
 	shared             bool
-	free               size.Bytes
+	total, free        size.Bytes
 }
 
 // holdsFiles reports whether its disks are files, which need qcow2 for snapshots.
@@ -42,6 +42,12 @@ func (s storage) holdsFiles() bool {
 // isThin reports whether it clones and snapshots without qcow2.
 func (s storage) isThin() bool {
 	return slices.Contains([]string{"lvmthin", "zfspool", "zfs", "rbd", "btrfs"}, s.plugin)
+}
+
+// keepsLinksFree reports whether a linked clone on it is not tied to one node of a
+// cluster that has this many. A thin LVM clone does not depend on its template.
+func (s storage) keepsLinksFree(nodes int) bool {
+	return s.shared || s.plugin == "lvmthin" || nodes == 1
 }
 
 // scope is the same for every node that sees the same volumes.
@@ -90,7 +96,8 @@ func (d *Driver) storages(ctx context.Context, node string) ([]storage, error) {
 		for _, e := range entries {
 			if e.Bool("active") {
 				all = append(all, storage{
-					name: e["storage"], node: node, plugin: e["type"], content: e.List("content"), shared: e.Bool("shared"), free: size.Bytes(e.Int("avail")),
+					name: e["storage"], node: node, plugin: e["type"], content: e.List("content"), shared: e.Bool("shared"),
+					total: size.Bytes(e.Int("total")), free: size.Bytes(e.Int("avail")),
 				})
 			}
 		}

@@ -131,8 +131,8 @@ func (d *Driver) checkNewVolume(ctx context.Context, want machine.Volume) (v vol
 
 // PlanVolume implements machine.Volumes.
 func (d *Driver) PlanVolume(ctx context.Context, want machine.Volume) (machine.Plan, error) {
-	_, holder, err := d.checkNewVolume(ctx, want)
-	return machine.Plan{Holder: holder}, err
+	v, holder, err := d.checkNewVolume(ctx, want)
+	return machine.Plan{Holder: holder, Footprint: machine.Footprint{Sites: []machine.Site{{Node: v.store.node, Storage: v.store.name}}}}, err
 }
 
 // CreateVolume implements machine.Volumes.
