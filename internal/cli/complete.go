@@ -47,14 +47,15 @@ func (a *app) stateIfAtHand(ctx context.Context, file string) []byte {
 	return out.Bytes()
 }
 
-// completeEngineFlags offers the flags of plan, apply and destroy that both engines have.
+// completeEngineFlags offers the flags of plan, apply and destroy that both engines
+// have, and our own.
 func completeEngineFlags(cmd *cobra.Command, _ []string, word string) ([]string, cobra.ShellCompDirective) {
 	if !strings.HasPrefix(word, "-") || strings.Contains(word, "=") {
 		return nil, cobra.ShellCompDirectiveDefault
 	}
 	return append(map[string][]string{
 		"plan":    {"-destroy", "-detailed-exitcode", "-out", "-refresh-only", "-replace"},
-		"apply":   {"-auto-approve", "-destroy", "-refresh-only", "-replace"},
+		"apply":   {"-" + allowDataLoss, "-auto-approve", "-destroy", "-refresh-only", "-replace"},
 		"destroy": {"-auto-approve"},
 	}[cmd.Name()], "-compact-warnings", "-input=false", "-json", "-lock=false", "-lock-timeout", "-no-color",
 		"-parallelism", "-refresh=false", "-target", "-var", "-var-file"), cobra.ShellCompDirectiveNoFileComp

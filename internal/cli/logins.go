@@ -16,6 +16,9 @@ import (
 func (s *session) configured(url string, cfg hypervisor.Config) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if other, seen := s.logins[url]; seen && (other.Token != cfg.Token || other.User != cfg.User) {
+		s.ambiguous = append(s.ambiguous, url)
+	}
 	s.logins[url] = cfg
 }
 
@@ -32,21 +35,27 @@ func (s *session) login(url string, p owner.Project) hypervisor.Config {
 // learnLogins has the engine configure the providers of the members on Proxmox,
 // by planning one machine of each cluster.
 func (s *session) learnLogins(ctx context.Context, members []member) {
-	args, asked := []string{"plan", "-refresh=false", "-lock=false"}, map[string]bool{}
+	var args []string
+	asked := map[string]bool{}
 	for _, m := range members {
 		if hypervisor.IsProxmox(m.URL) && !asked[m.URL] {
 			asked[m.URL] = true
 			args = append(args, "-target="+m.resource)
 		}
 	}
-	if len(asked) == 0 {
-		return
+	if len(asked) > 0 {
+		s.configureProviders(ctx, args)
 	}
+}
+
+// configureProviders makes a plan with these arguments, only for the sake of the
+// provider blocks that it reads.
+func (s *session) configureProviders(ctx context.Context, args []string) {
 	if module, err := project.Load(".", s.Engine.Product == engine.OpenTofu); err != nil || !module.Configures {
 		return
 	}
 	// A plan that fails may have got far enough, and the environment may do.
-	if _, err := s.capture(ctx, args); err != nil && len(s.logins) == 0 && ctx.Err() == nil {
+	if _, err := s.capture(ctx, []string{"plan", "-refresh=false", "-lock=false"}, args...); err != nil && len(s.logins) == 0 && ctx.Err() == nil {
 		_, cause, _ := strings.Cut(err.Error(), "Error: ")
 		cause, _, _ = strings.Cut(cause, "\n")
 		s.notify("", "the provider blocks could not be read ("+cause+"), so only the GUESTFORM_ variables are used. "+

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/guestform/guestform/internal/check"
 	"github.com/guestform/guestform/internal/cli/display"
 	"github.com/guestform/guestform/internal/engine"
 )
@@ -102,23 +103,39 @@ func messageType(line string) string {
 	return message.Type
 }
 
+// message is a line of the engines' -json streams.
+type message struct {
+	Level      string      `json:"@level"`
+	Message    string      `json:"@message"`
+	Module     string      `json:"@module"`
+	Timestamp  time.Time   `json:"@timestamp"`
+	Type       string      `json:"type"`
+	Diagnostic *diagnostic `json:"diagnostic,omitempty"`
+	// Effect goes with the type "guestform_effect", which is our own.
+	Effect *check.Effect `json:"effect,omitempty"`
+}
+
+type diagnostic struct {
+	Severity string `json:"severity"`
+	Summary  string `json:"summary"`
+	Detail   string `json:"detail"`
+}
+
+func (m message) send(out io.Writer) error {
+	m.Module, m.Timestamp = "guestform", time.Now()
+	return json.NewEncoder(out).Encode(m)
+}
+
+func diagnose(severity, text string) *diagnostic {
+	summary, detail, _ := strings.Cut(text, "\n")
+	return &diagnostic{severity, summary, strings.TrimSpace(detail)}
+}
+
 // reportAsJSON writes err as the engines' -json streams write errors.
 func reportAsJSON(out io.Writer, err error) error {
-	type diagnostic struct {
-		Severity string `json:"severity"`
-		Summary  string `json:"summary"`
-		Detail   string `json:"detail"`
-	}
 	for _, fault := range faults(err) {
-		summary, detail, _ := strings.Cut(fault.Error(), "\n")
-		if err := json.NewEncoder(out).Encode(struct {
-			Level      string     `json:"@level"`
-			Message    string     `json:"@message"`
-			Module     string     `json:"@module"`
-			Timestamp  time.Time  `json:"@timestamp"`
-			Type       string     `json:"type"`
-			Diagnostic diagnostic `json:"diagnostic"`
-		}{"error", "Error: " + summary, "guestform", time.Now(), "diagnostic", diagnostic{"error", summary, strings.TrimSpace(detail)}}); err != nil {
+		d := diagnose("error", fault.Error())
+		if err := (message{Level: "error", Message: "Error: " + d.Summary, Type: "diagnostic", Diagnostic: d}).send(out); err != nil {
 			return fmt.Errorf("%w (and it could not be written as JSON: %w)", fault, err)
 		}
 	}

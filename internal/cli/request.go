@@ -12,6 +12,9 @@ import (
 	"github.com/guestform/guestform/internal/engine"
 )
 
+// allowDataLoss is guestform's own flag, which the engine never sees.
+const allowDataLoss = "allow-data-loss"
+
 // request is a plan, apply or destroy as the user asked for it.
 type request struct {
 	command string
@@ -19,15 +22,19 @@ type request struct {
 	// planFile is the saved plan to apply, if one was named.
 	planFile string
 
-	autoApprove, destroy, detailedExit, input, json bool
+	allowDataLoss, autoApprove, destroy, detailedExit, input, json bool
 }
 
 func (a *app) changeCommand(name, summary string) *cobra.Command {
+	flags := "Its flags and exit codes are the engine's:"
+	if name == "apply" {
+		flags = "\n  -" + allowDataLoss + "  Let -auto-approve replace a machine or volume, and lose its data.\n\n" +
+			"Its other flags and its exit codes are the engine's:"
+	}
 	cmd := &cobra.Command{
 		Use: name, Short: summary, DisableFlagParsing: true, ValidArgsFunction: completeEngineFlags,
 		Long: "guestform " + name + ": " + summary + ".\n\n" +
-			"It runs init when that is needed, and checks the whole plan before any change.\n" +
-			"Its flags and exit codes are the engine's:",
+			"It runs init when that is needed, and checks the whole plan before any change.\n" + flags,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if slices.ContainsFunc(args, isHelp) {
 				return cmd.Help()
@@ -59,16 +66,20 @@ func parseRequest(command string, args []string) (request, error) {
 		flags = append(flags, engine.Flag{Name: "no-color"})
 	}
 	r := request{command: command, flags: flags}
-	errs := make([]error, 5)
+	errs := make([]error, 6)
 	r.autoApprove, errs[0] = flags.Switch("auto-approve", false)
 	r.destroy, errs[1] = flags.Switch("destroy", command == "destroy")
 	r.detailedExit, errs[2] = flags.Switch("detailed-exitcode", false)
 	r.json, errs[3] = flags.Switch("json", false)
 	r.input, errs[4] = mayAsk(flags)
+	r.allowDataLoss, errs[5] = flags.Switch(allowDataLoss, false)
 	if err := collect(errs); err != nil {
 		return r, err
 	}
-	r.input = r.input && !r.json
+	if command != "apply" && len(flags.Only(allowDataLoss)) > 0 {
+		return r, fmt.Errorf("-%s is a flag of apply, and %s never needs it: leave it out", allowDataLoss, command)
+	}
+	r.flags, r.input = flags.Without(allowDataLoss), r.input && !r.json
 	if command == "apply" && len(operands) > 0 {
 		r.planFile, operands = operands[0], operands[1:]
 	}

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -27,17 +28,73 @@ func (s *session) readPlan(ctx context.Context, file string) (*tfjson.Plan, erro
 	return &plan, nil
 }
 
-// check returns every fault of the plan saved as file.
+// RunInitialized runs the change's plan under review. The provider then hands its
+// faults to check, and the engine goes on to make the whole plan.
+func (c *change) RunInitialized(ctx context.Context, command engine.Command, inStdout bool, initialize func(context.Context) error) error {
+	if command.Args[0] != "plan" {
+		return c.session.RunInitialized(ctx, command, inStdout, initialize)
+	}
+	c.openReview()
+	err := c.session.RunInitialized(ctx, command, inStdout, initialize)
+	c.verdicts = c.review.Close()
+	if errors.Is(err, engine.ExitError{Code: exitChanges}) || ctx.Err() != nil {
+		return err
+	}
+	// No check follows a plan that failed, or that has no changes.
+	return cmp.Or(collect(check.Unplanned(c.verdicts)), err)
+}
+
+func (s *session) openReview() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.held = nil
+	s.review.Open()
+}
+
+// check returns every fault of the plan saved as file. If it has none, check says
+// what the plan disrupts, and stops an unattended apply short of losing data.
 func (c *change) check(ctx context.Context, file string) error {
 	plan, err := c.readPlan(ctx, file)
 	if err != nil {
 		return err
 	}
-	found := check.Plan(plan, c.heldNames())
-	if len(found) > 0 {
-		fmt.Fprint(c.Stderr, "\nguestform refuses this plan, and has changed nothing.\n\n")
+	r, hosts := c.request, &hypervisors{session: c.session}
+	defer hosts.close()
+	var unchecked []string
+	if r.planFile != "" {
+		unchecked = c.replay(ctx, plan, hosts)
 	}
-	return collect(found)
+	report := check.Plan(ctx, plan, check.Evidence{Held: c.heldNames(), Verdicts: c.verdicts, Open: hosts.open})
+	if ctx.Err() != nil {
+		return ctx.Err()
+	}
+	if err := c.warn(append(unchecked, report.Warnings...)); err != nil {
+		return err
+	}
+	if len(report.Faults) > 0 {
+		fmt.Fprint(c.Stderr, "\nguestform refuses this plan, and has changed nothing.\n")
+		if r.planFile != "" {
+			fmt.Fprint(c.Stderr, "If it was applied before, or the hypervisor has changed since it was saved, plan again.\n")
+		}
+		fmt.Fprintln(c.Stderr)
+		return collect(report.Faults)
+	}
+	if err := c.showEffects(report.Effects); err != nil {
+		return err
+	}
+	// Someone has read a saved plan, or will read this one before they answer.
+	if r.command != "apply" || !r.autoApprove || r.planFile != "" || r.allowDataLoss {
+		return nil
+	}
+	consent := check.Consent{Recovered: c.recovered}
+	for _, flag := range r.flags.Only("replace") {
+		consent.Replace = append(consent.Replace, flag.Value)
+	}
+	losses := report.Unasked(consent)
+	if len(losses) > 0 {
+		fmt.Fprint(c.Stderr, "\nguestform stops here, and has changed nothing: -auto-approve alone does not lose data.\n\n")
+	}
+	return collect(losses)
 }
 
 func (c *change) approve(ctx context.Context) error {

@@ -26,11 +26,19 @@ type session struct {
 	flags engine.Flags
 	// answers holds the variables that the user typed in, as TF_VAR_ settings.
 	answers []string
+	// recovered holds the addresses of the resources that this run has brought back
+	// into a state that was lost.
+	recovered []string
+	// review is open while the engine plans a change, and verdicts are what it heard.
+	review   native.Review
+	verdicts []native.Verdict
 
 	mu   sync.Mutex
 	held []machine.NameTakenError
 	// logins holds, by URL, how the provider blocks reach their hypervisors.
 	logins map[string]hypervisor.Config
+	// ambiguous holds the URLs that provider blocks reach with different logins.
+	ambiguous []string
 }
 
 func (a *app) openSession(ctx context.Context, flags engine.Flags) (*session, error) {
@@ -45,7 +53,8 @@ func (a *app) openSession(ctx context.Context, flags engine.Flags) (*session, er
 	}
 	s := &session{app: a, flags: flags, logins: map[string]hypervisor.Config{}}
 	server, err := engine.Serve(a.Native(native.Options{
-		Progress: a.display.Send, NameHeld: s.nameHeld, Configured: s.configured, Unchecked: a.unchecked, Recovery: a.recovery,
+		Progress: a.display.Send, NameHeld: s.nameHeld, Review: &s.review, Configured: s.configured,
+		Unchecked: a.unchecked, Recovery: a.recovery,
 	}))
 	s.Runner = engine.Runner{Engine: found, Server: server, Origin: a.origin, Chdir: a.chdir}
 	return s, err

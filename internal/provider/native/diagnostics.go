@@ -1,7 +1,6 @@
 package native
 
 import (
-	"errors"
 	"strings"
 
 	"github.com/hashicorp/terraform-plugin-framework/diag"
@@ -10,17 +9,16 @@ import (
 	"github.com/guestform/guestform/internal/machine"
 )
 
-// fail reports err, if there is one, at the argument that it blames.
+// fail reports each fault in err at the argument that it blames.
 func fail(diags *diag.Diagnostics, summary string, err error) bool {
-	if err == nil {
-		return false
+	for _, fault := range machine.Split(err) {
+		if arg := machine.Blamed(fault); arg != "" {
+			diags.AddAttributeError(path.Root(arg), summary, sentence(fault.Error()))
+		} else {
+			diags.AddError(summary, sentence(fault.Error()))
+		}
 	}
-	if blamed, ok := errors.AsType[*machine.ArgError](err); ok {
-		diags.AddAttributeError(path.Root(blamed.Arg), summary, sentence(err.Error()))
-	} else {
-		diags.AddError(summary, sentence(err.Error()))
-	}
-	return true
+	return err != nil
 }
 
 func warn(diags *diag.Diagnostics, notes []machine.Note) {

@@ -99,13 +99,18 @@ func (r *imageResource) ModifyPlan(ctx context.Context, req resource.ModifyPlanR
 	if !ok || plan == nil {
 		return
 	}
+	h := r.hear(req, resp)
+	defer h.close()
 	unknown := types.StringUnknown()
 	if state == nil {
 		plan.ID, plan.URL, plan.Path, plan.Format, plan.Size = unknown, r.url(), unknown, unknown, unknown
 		plan.TemplateID = types.Int64Unknown()
 		if r.checking(diags) && known(plan.Source) && !plan.Kind.IsUnknown() {
 			id, err := r.driver.PlanImage(ctx, plan.spec())
-			fail(diags, r.cannot("create", plan.label()), err)
+			if gauge, ok := r.driver.(machine.Gauge); ok && err == nil && h.reviewed && req.Config.Raw.IsFullyKnown() {
+				h.Steps.Footprint, err = gauge.ImageFootprint(ctx, plan.spec())
+			}
+			h.refuse(r.cannot("create", plan.label()), err)
 			// A container template's id also depends on where it goes.
 			if plan.spec().Kind != machine.Container || req.Config.Raw.IsFullyKnown() {
 				plan.ID = or(text(id), unknown)
@@ -134,7 +139,7 @@ func (r *imageResource) ModifyPlan(ctx context.Context, req resource.ModifyPlanR
 	}
 	if on, _, isFile := strings.Cut(state.ID.ValueString(), ":vztmpl/"); isFile && len(resp.RequiresReplace) == 0 && !r.opts.Unchecked &&
 		known(plan.Storage) && !plan.Storage.Equal(state.Storage) && plan.Storage.ValueString() != on {
-		fail(diags, r.cannot("change", plan.label()), machine.Argf("storage",
+		h.refuse(r.cannot("change", plan.label()), machine.Argf("storage",
 			"a container template's id names its storage, so it stays on %q: put storage back, and add another guestform_image for %s", on, plan.Storage))
 	}
 	diags.Append(resp.Plan.Set(ctx, plan)...)

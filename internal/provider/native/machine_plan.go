@@ -2,6 +2,7 @@ package native
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -21,10 +22,12 @@ import (
 func (r *machineResource) ModifyPlan(ctx context.Context, req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse) {
 	config, state, ok := planInputs[machineModel](ctx, req, &resp.Diagnostics)
 	diags := &resp.Diagnostics
+	h := r.hear(req, resp)
+	defer h.close()
 	switch {
 	case !ok:
 	case config == nil:
-		if !r.refuseProtected(diags, state.Protect, state.Name, "destroy") {
+		if !h.keepsProtected(state.Protect, state.Name, "destroy") {
 			warnOfLoss(diags, *state, "be destroyed", state.ownDisks())
 		}
 	case state == nil:
@@ -32,8 +35,16 @@ func (r *machineResource) ModifyPlan(ctx context.Context, req resource.ModifyPla
 		diags.Append(resp.Plan.Set(ctx, plan)...)
 		reportDocuments(diags, *config, true)
 		if r.checking(diags) {
-			steps, err := r.driver.PlanCreate(ctx, plan.spec(), r.hints())
-			r.accept(diags, r.cannot("create", plan.Name), steps, err)
+			hints := r.hints()
+			hints.Measure = h.reviewed
+			steps, err := r.driver.PlanCreate(ctx, plan.spec(), hints)
+			if config.Disk.IsUnknown() {
+				steps.Footprint.Root = steps.Footprint.ImageSize
+			}
+			if config.Storage.IsUnknown() || config.Kind.IsUnknown() || config.Linked.IsUnknown() || config.HA.IsUnknown() {
+				steps.Footprint = onlyNodes(steps.Footprint)
+			}
+			h.accept(r.cannot("create", plan.Name), steps, err)
 		}
 	default:
 		r.noteManaged(state.ID)
@@ -47,7 +58,7 @@ func (r *machineResource) ModifyPlan(ctx context.Context, req resource.ModifyPla
 		if resp.RequiresReplace = planRepair(diags, &plan, *state, kept); len(resp.RequiresReplace) > 0 {
 			diags.Append(resp.Plan.Set(ctx, plan)...)
 		} else if diags.Append(resp.Plan.Set(ctx, plan)...); !resp.Plan.Raw.Equal(req.State.Raw) {
-			resp.RequiresReplace = r.planChange(ctx, diags, *config, &plan, *state)
+			resp.RequiresReplace = r.planChange(ctx, h, *config, &plan, *state)
 			diags.Append(resp.Plan.Set(ctx, plan)...)
 		}
 	}
@@ -62,22 +73,43 @@ func planInputs[M any](ctx context.Context, req resource.ModifyPlanRequest, diag
 	return config, state, !diags.HasError() && (config != nil || state != nil)
 }
 
-// accept reports a driver's verdict on a plan, and whether that was to accept it.
-func (s *session) accept(diags *diag.Diagnostics, summary string, steps machine.Plan, err error) bool {
-	if err == nil {
-		err = s.checkHolder(steps.Holder)
+// onlyNodes returns f for a machine whose storage is not known until apply.
+func onlyNodes(f machine.Footprint) (open machine.Footprint) {
+	for _, site := range f.Sites {
+		open.Sites = append(open.Sites, machine.Site{Node: site.Node})
 	}
-	if fail(diags, summary, err) {
-		return false
+	return open
+}
+
+// planUpdate returns every fault of a change. A driver stops at the first, so each
+// argument that it blames is put back, and it is asked again.
+func (r *machineResource) planUpdate(ctx context.Context, config, plan, state machineModel, hints machine.Hints) (machine.Plan, error) {
+	undo := map[string]func(){
+		"name": func() { plan.Name = state.Name }, "image": func() { plan.Image = state.Image },
+		"cpus": func() { plan.CPUs = state.CPUs }, "memory": func() { plan.Memory = state.Memory },
+		"disk": func() { plan.Disk = state.Disk }, "disks": func() { plan.Disks = state.Disks },
+		"storage": func() { plan.Storage = state.Storage }, "firmware": func() { plan.Firmware = state.Firmware },
+		"networks": func() { plan.Networks = state.Networks }, "nodes": func() { plan.Nodes = state.Nodes },
+		"libvirt": func() { plan.Libvirt = state.Libvirt }, "proxmox": func() { plan.Proxmox = state.Proxmox },
+		"pool": func() { plan.Pool = state.Pool }, "tags": func() { plan.Tags = state.Tags },
 	}
-	warn(diags, steps.Notes)
-	return true
+	var faults machine.Faults
+	for {
+		steps, err := r.driver.PlanUpdate(ctx, state.Identity.ValueString(), r.updateSpec(config, plan, state), hints)
+		faults.Add(err)
+		arg := machine.Blamed(err)
+		if undo[arg] == nil {
+			return steps, faults.Err()
+		}
+		undo[arg]()
+		delete(undo, arg)
+	}
 }
 
 // planChange asks the driver what plan means, tells the user, and marks what will
 // not be known until it is applied. It returns the arguments that force a replacement.
-func (r *machineResource) planChange(ctx context.Context, diags *diag.Diagnostics, config machineModel, plan *machineModel, state machineModel) path.Paths {
-	summary := r.cannot("change", state.Name)
+func (r *machineResource) planChange(ctx context.Context, h *hearing, config machineModel, plan *machineModel, state machineModel) path.Paths {
+	diags, summary := h.diags, r.cannot("change", state.Name)
 	if r.opts.Unchecked || r.unreachable != nil && !r.online(diags) || !r.connected(diags) {
 		return nil
 	}
@@ -93,8 +125,8 @@ func (r *machineResource) planChange(ctx context.Context, diags *diag.Diagnostic
 		!plan.UserDataWOVersion.IsNull() && !plan.UserDataWOVersion.Equal(state.UserDataWOVersion) && config.UserDataWO.IsUnknown()
 	if steps.Replace = fixedForLife(*plan, state); len(steps.Replace) == 0 {
 		var err error
-		steps, err = r.driver.PlanUpdate(ctx, state.Identity.ValueString(), r.updateSpec(config, guess, state), hints)
-		if !r.accept(diags, summary, steps, err) {
+		steps, err = r.planUpdate(ctx, config, guess, state, hints)
+		if !h.accept(summary, steps, err) {
 			return nil
 		}
 	}
@@ -103,12 +135,14 @@ func (r *machineResource) planChange(ctx context.Context, diags *diag.Diagnostic
 	}
 
 	if len(steps.Replace) > 0 {
-		if !r.refuseProtected(diags, state.Protect, state.Name, "replace") {
+		if !h.keepsProtected(state.Protect, state.Name, "replace") {
 			warnOfLoss(diags, state, "be replaced for its changed "+series(steps.Replace), state.ownDisks())
 		}
 		return replacedBy(steps.Replace, *plan)
 	}
-	if len(steps.Lost) > 0 && !r.refuseProtected(diags, state.Protect, state.Name, "delete a disk of") {
+	if h.Open = open; len(steps.Lost) > 0 && state.Protect.ValueBool() {
+		h.refuse(r.cannot("delete a disk of", state.Name), errors.New("it has protect = true. If you mean to lose the disk, apply protect = false first, on its own"))
+	} else if len(steps.Lost) > 0 {
 		warnOfLoss(diags, state, "lose data", steps.Lost)
 	}
 	warnOfDowntime(diags, *plan, state, steps, open)

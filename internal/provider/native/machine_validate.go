@@ -46,7 +46,7 @@ func (r *machineResource) ValidateConfig(ctx context.Context, req resource.Valid
 		}
 	}
 	f.checkDisks(m)
-	f.checkNetworks(m)
+	f.checkNetworks(m, r.review.isOpen())
 	f.checkCloudInit(m)
 }
 
@@ -79,7 +79,8 @@ func (f faults) checkDisks(m machineModel) {
 	}
 }
 
-func (f faults) checkNetworks(m machineModel) {
+// checkNetworks leaves a MAC that is given twice to a review, if there is one.
+func (f faults) checkNetworks(m machineModel, reviewed bool) {
 	macs := map[string]bool{}
 	for i, n := range m.nics() {
 		where := path.Root("networks").AtListIndex(i)
@@ -94,7 +95,7 @@ func (f faults) checkNetworks(m machineModel) {
 		}
 		if mac, err := parseMAC(n.MAC.ValueString()); known(n.MAC) && err != nil {
 			f.at(where.AtName("mac"), "%v", err)
-		} else if known(n.MAC) && macs[mac] {
+		} else if known(n.MAC) && macs[mac] && !reviewed {
 			f.at(where.AtName("mac"), "another interface has %s too: give each its own, or leave mac out", mac)
 		} else {
 			macs[mac] = true

@@ -109,6 +109,8 @@ func (r *networkResource) ModifyPlan(ctx context.Context, req resource.ModifyPla
 	if !ok || plan == nil {
 		return
 	}
+	h := r.hear(req, resp)
+	defer h.close()
 	unknown, yes := types.StringUnknown(), types.BoolValue(true)
 	old, verb := state, "change"
 	if state == nil {
@@ -132,7 +134,7 @@ func (r *networkResource) ModifyPlan(ctx context.Context, req resource.ModifyPla
 		resp.RequiresReplace = path.Paths{path.Root("name")}
 	} else if r.checking(diags) {
 		steps, err := r.driver.PlanNetwork(ctx, plan.network())
-		r.accept(diags, r.cannot(verb, plan.Name), steps, err)
+		h.accept(r.cannot(verb, plan.Name), steps, err)
 	}
 }
 

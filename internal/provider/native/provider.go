@@ -26,6 +26,8 @@ type Options struct {
 	// NameHeld hears of each planned name that is in use by something which the
 	// plan may or may not delete. Only the whole plan can tell.
 	NameHeld func(machine.NameTakenError)
+	// Review, if not nil, takes the verdicts on planned changes while it is open.
+	Review *Review
 	// Configured hears how each provider block reaches its hypervisor.
 	Configured func(url string, cfg hypervisor.Config)
 	// Unchecked says that the engine's plan will not be applied, so a fault in it
@@ -152,10 +154,10 @@ func (p *Provider) Configure(ctx context.Context, req provider.ConfigureRequest,
 // Resources implements provider.Provider.
 func (p *Provider) Resources(context.Context) []func() resource.Resource {
 	return []func() resource.Resource{
-		func() resource.Resource { return &machineResource{base{what: "machine"}} },
-		func() resource.Resource { return &imageResource{base{what: "image"}} },
-		func() resource.Resource { return &volumeResource{base{what: "volume"}} },
-		func() resource.Resource { return &networkResource{base{what: "network"}} },
+		func() resource.Resource { return &machineResource{base{what: "machine", review: p.opts.review()}} },
+		func() resource.Resource { return &imageResource{base{what: "image", review: p.opts.review()}} },
+		func() resource.Resource { return &volumeResource{base{what: "volume", review: p.opts.review()}} },
+		func() resource.Resource { return &networkResource{base{what: "network", review: p.opts.review()}} },
 	}
 }
 

@@ -39,6 +39,8 @@ type session struct {
 type base struct {
 	*session
 	what string
+	// review is there before the session is, as validation needs it.
+	review *Review
 }
 
 // Metadata implements resource.Resource.

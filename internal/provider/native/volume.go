@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/hashicorp/terraform-plugin-framework/diag"
 	"github.com/hashicorp/terraform-plugin-framework/path"
 	"github.com/hashicorp/terraform-plugin-framework/resource"
 	"github.com/hashicorp/terraform-plugin-framework/resource/schema"
@@ -75,26 +74,32 @@ func (r *volumeResource) observed(old volumeModel, v machine.Volume) volumeModel
 func (r *volumeResource) ModifyPlan(ctx context.Context, req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse) {
 	diags := &resp.Diagnostics
 	plan, state, ok := planInputs[volumeModel](ctx, req, diags)
+	h := r.hear(req, resp)
+	defer h.close()
 	if !ok {
 		return
 	} else if plan == nil {
-		r.planLoss(diags, *state, "destroy", "destroyed")
+		r.planLoss(h, *state, "destroy", "destroyed")
 		return
 	}
 	plan.Protect = or(plan.Protect, types.BoolValue(false))
 	if state == nil {
 		// An unknown id is what makes a machine attach the new volume.
 		unknown := types.StringUnknown()
+		placed := !plan.Storage.IsUnknown() && !plan.Node.IsUnknown()
 		plan.Storage, plan.ID, plan.URL, plan.Format, plan.Path = or(plan.Storage, unknown), unknown, r.url(), unknown, unknown
 		plan.Node = or(plan.Node, unknown)
 		diags.Append(resp.Plan.Set(ctx, plan)...)
 		if want := plan.volume(); r.checking(diags) {
-			if !req.Config.Raw.IsFullyKnown() {
+			if !placed {
 				// The name cannot be looked up while its pool may be unknown.
 				want.Name = ""
 			}
 			steps, err := r.driver.PlanVolume(ctx, want)
-			r.accept(diags, r.cannot("create", plan.Name), steps, err)
+			if !placed {
+				steps.Footprint = machine.Footprint{}
+			}
+			h.accept(r.cannot("create", plan.Name), steps, err)
 		}
 		return
 	}
@@ -108,15 +113,15 @@ func (r *volumeResource) ModifyPlan(ctx context.Context, req resource.ModifyPlan
 	}
 	if !plan.Name.Equal(state.Name) || !plan.Storage.Equal(state.Storage) || state.onOneNode() && !plan.Node.Equal(state.Node) {
 		resp.RequiresReplace = path.Paths{path.Root("name"), path.Root("storage"), path.Root("node")}
-		r.planLoss(diags, *state, "replace", "replaced")
+		r.planLoss(h, *state, "replace", "replaced")
 	} else if known(plan.Size) {
-		fail(diags, r.cannot("change", state.Name), machine.CheckGrowth("size", "the volume", sizeOf(state.Size), sizeOf(plan.Size)))
+		h.refuse(r.cannot("change", state.Name), machine.CheckGrowth("size", "the volume", sizeOf(state.Size), sizeOf(plan.Size)))
 	}
 }
 
-func (r *volumeResource) planLoss(diags *diag.Diagnostics, state volumeModel, verb, fate string) {
-	if !r.refuseProtected(diags, state.Protect, state.Name, verb) {
-		diags.AddWarning(fmt.Sprintf("Volume %s will be %s", state.Name, fate),
+func (r *volumeResource) planLoss(h *hearing, state volumeModel, verb, fate string) {
+	if !h.keepsProtected(state.Protect, state.Name, verb) {
+		h.diags.AddWarning(fmt.Sprintf("Volume %s will be %s", state.Name, fate),
 			fmt.Sprintf("The data on it (%s) will be lost. A machine that still has it attached restarts without it first.", sizeOf(state.Size)))
 	}
 }

@@ -1,0 +1,106 @@
+package check
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/guestform/guestform/internal/machine"
+	"github.com/guestform/guestform/internal/provider/native"
+)
+
+// verdictKey tells an update by what it changes, and a create by its values.
+func verdictKey(what string, before, after values) string {
+	if before.ID != "" {
+		return string(encode([]string{what, before.URL, before.ID, before.Source, before.Name, before.Node}))
+	}
+	after.ID = ""
+	return what + string(encode(after))
+}
+
+// attach gives each change its verdict. It returns the names that strangers hold,
+// and the verdicts that belong to no change.
+//
+// A replacement takes the verdict on its create. What the provider said of changing
+// the old resource in place no longer matters.
+func attach(changes []*change, verdicts []native.Verdict) (held []machine.NameTakenError, strays []native.Verdict) {
+	owners := map[string][]*change{}
+	for _, c := range changes {
+		if c.creates() {
+			key := verdictKey(c.what, values{}, c.after)
+			owners[key] = append(owners[key], c)
+		}
+		if c.before.ID != "" {
+			key := verdictKey(c.what, c.before, c.after)
+			owners[key] = append(owners[key], c)
+		}
+	}
+	for _, v := range verdicts {
+		before := decode[values](v.Before)
+		found := owners[verdictKey(v.What, before, decode[values](v.After))]
+		if len(found) == 0 {
+			strays = append(strays, v)
+		}
+		for _, c := range found {
+			if before.ID != "" && (c.deletes() || c.creates()) {
+				continue
+			}
+			faults := c.verdict.Faults
+			for _, fault := range v.Faults {
+				if holder, isName := errors.AsType[*machine.NameTakenError](fault.Err); isName {
+					held = append(held, *holder)
+				} else if !slices.ContainsFunc(faults, func(f native.Fault) bool { return f.Detail == fault.Detail }) {
+					faults = append(faults, fault)
+				}
+			}
+			c.verdict, c.verdict.Faults = v, faults
+		}
+	}
+	return held, strays
+}
+
+// blames reports whether the provider has found a fault in this argument.
+func (c *change) blames(arg string) bool {
+	return slices.ContainsFunc(c.verdict.Faults, func(f native.Fault) bool { return machine.Blamed(f.Err) == arg })
+}
+
+// overrule drops the provider's faults in an argument, of which the plan says more.
+func (c *change) overrule(arg string) {
+	c.verdict.Faults = slices.DeleteFunc(c.verdict.Faults, func(f native.Fault) bool { return machine.Blamed(f.Err) == arg })
+}
+
+// providerFaults returns each fault once, however many resources it stops.
+func providerFaults(changes []*change) []error {
+	var distinct []native.Fault
+	stopped := map[string][]string{}
+	for _, c := range changes {
+		for _, fault := range c.verdict.Faults {
+			if stopped[fault.Detail] = append(stopped[fault.Detail], c.address); len(stopped[fault.Detail]) == 1 {
+				distinct = append(distinct, fault)
+			}
+		}
+	}
+	var faults []error
+	for _, fault := range distinct {
+		if addresses := stopped[fault.Detail]; len(addresses) == 1 {
+			faults = append(faults, fmt.Errorf("%s: %s. %s", addresses[0], fault.Summary, fault.Detail))
+		} else {
+			faults = append(faults, fmt.Errorf("%s: %w", series(addresses), fault.Err))
+		}
+	}
+	return faults
+}
+
+// Unplanned returns the faults in verdicts that have no plan to go with them.
+func Unplanned(verdicts []native.Verdict) []error {
+	var faults []error
+	seen := map[string]bool{}
+	for _, v := range verdicts {
+		for _, fault := range v.Faults {
+			if !seen[fault.Detail] {
+				faults, seen[fault.Detail] = append(faults, fmt.Errorf("%s. %s", fault.Summary, fault.Detail)), true
+			}
+		}
+	}
+	return faults
+}
