@@ -6,8 +6,12 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"testing"
+	"time"
+
+	"libvirt.org/go/libvirtxml"
 
 	"github.com/guestform/guestform/internal/proxmox/api"
 	"github.com/guestform/guestform/internal/proxmox/sim"
@@ -70,6 +74,37 @@ networks = [
 	l.exec(l.engine, "init").exits(0)
 	l.exec(l.engine, "plan").faults(`no storage pool "fast"`, `no bridge "br-none"`)
 	equal(t, "the host", l.everything(), before)
+}
+
+func TestRoomAndLeasesOnLibvirt(t *testing.T) {
+	t.Parallel()
+	l := newLab(t, "terraform")
+	l.daemon.AddDefaultNetwork(t)
+	const dir = "/var/lib/libvirt/images/tiny"
+	if out, err := l.daemon.Command("sh", "-c", `mkdir -p "$0" && mount -t tmpfs -o size=3m tiny "$0"`, dir).CombinedOutput(); err != nil {
+		t.Fatalf("%v: %s", err, out)
+	}
+	l.virsh("pool-create-as", "tiny", "dir", "--target", dir)
+	l.exec("qemu-io", "-c", "write -P 7 0 2M", l.image).exits(0)
+	l.set(off+`storage = "tiny"`, l.blank("second", off+`storage = "tiny"`))
+	l.run("plan").omits("not checked")
+
+	l.define(`<domain type='qemu'><name>legacy</name><memory unit='MiB'>64</memory><os><type>hvm</type></os><devices>
+<interface type='network'><source network='default'/><mac address='52:54:00:00:00:99'/></interface></devices></domain>`)
+	var network libvirtxml.Network
+	if err := network.Unmarshal(l.virsh("net-dumpxml", "default")); err != nil {
+		t.Fatal(err)
+	}
+	address := network.IPs[0].DHCP.Ranges[0].End
+	lease := fmt.Sprintf(`[{"ip-address": %q, "mac-address": "52:54:00:00:00:99", "expiry-time": %d}]`, address, time.Now().Add(time.Hour).Unix())
+	if err := os.WriteFile(l.daemon.HostPath("/var/lib/libvirt/dnsmasq/"+network.Bridge.Name+".status"), []byte(lease), 0o644); err != nil {
+		t.Fatal(err)
+	}
+	_, total, _ := strings.Cut(flat(l.virsh("nodeinfo")), "Memory size: ")
+	kib, _ := strconv.Atoi(strings.Fields(total)[0])
+	hungry := fmt.Sprintf("storage = \"tiny\"\nmemory = \"%dKiB\"\n", kib*3/4)
+	l.set(hungry+"linked = false", l.blank("second", hungry+`networks = [{ address = "`+address+`/24" }]`))
+	l.try("plan").faults(`is free on storage "tiny"`, `is leased to the guest "legacy"`).says("of memory, and only")
 }
 
 func TestChecksWithTargetsModulesUnknownsAndSavedPlans(t *testing.T) {

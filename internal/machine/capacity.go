@@ -54,8 +54,8 @@ type Footprint struct {
 	Sites []Site
 	// Root is the size of a machine's boot disk.
 	Root size.Bytes
-	// Image identifies the image, and ImageSize is the size of the disk in it.
-	// Both are zero for one that has yet to be downloaded.
+	// Image is the same for all that one upload serves. ImageSize is the size of the
+	// disk in the image. Both are zero for one that has yet to be downloaded.
 	Image     string
 	ImageSize size.Bytes
 	// ImageData, if not nil, measures how much of that is written. It may read

@@ -123,7 +123,10 @@ func (d *Driver) machineFootprint(ctx context.Context, b blueprint, nodes []stri
 func (d *Driver) footprint(ctx context.Context, src source, stores []storage, copies func(storage) bool) (f machine.Footprint, err error) {
 	f = machine.Footprint{Image: src.content(), ImageSize: src.size, ImageData: src.local.DataSize}
 	var templates []template
-	if src.local.Path != "" {
+	// Each storage gets a template of its own, so the storage must be certain.
+	uploads := src.local.Path != "" && len(stores) > 0 && !slices.ContainsFunc(stores, func(s storage) bool { return s.name != stores[0].name })
+	if uploads {
+		f.Image += " on " + stores[0].name
 		if templates, err = d.listTemplates(ctx, lately()); err != nil {
 			return f, err
 		}
@@ -131,7 +134,7 @@ func (d *Driver) footprint(ctx context.Context, src source, stores []storage, co
 	for _, s := range stores {
 		f.Sites = append(f.Sites, machine.Site{
 			Node: s.node, Storage: s.name, Copies: copies != nil && copies(s),
-			Uploads: src.local.Path != "" && !slices.ContainsFunc(templates, func(t template) bool {
+			Uploads: uploads && !slices.ContainsFunc(templates, func(t template) bool {
 				return t.image.Digest == src.digest && t.image.Scope == s.scope()
 			}),
 		})

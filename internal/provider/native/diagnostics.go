@@ -31,7 +31,7 @@ func warn(diags *diag.Diagnostics, notes []machine.Note) {
 func sentence(text string) string {
 	first, _, _ := strings.Cut(text, " ")
 	switch first {
-	case "a", "an", "the", "this", "it", "its", "cannot", "gave", "interrupted", "machine", "machines", "volume", "network", "there", "only", "no", "you":
+	case "a", "an", "the", "this", "it", "its", "cannot", "gave", "interrupted", "machine", "machines", "volume", "network", "node", "storage", "there", "only", "no", "you":
 		return strings.ToUpper(text[:1]) + text[1:]
 	}
 	return text
