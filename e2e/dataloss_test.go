@@ -71,7 +71,8 @@ func TestProtectHoldsUnderAPlainEngine(t *testing.T) {
 			l.exec(l.engine, append(args, "-auto-approve")...).exits(1).says("protect = true")
 		}
 		refused("destroy")
-		refused("apply", "-replace=guestform_machine.vm", "-replace=guestform_volume.v")
+		l.set(off+"protect = true\nlifecycle { create_before_destroy = true }", volume)
+		l.exec(l.engine, "plan", "-replace=guestform_machine.vm", "-replace=guestform_volume.v").faults(`Cannot replace machine "vm"`, `Cannot replace volume "v"`)
 		// Lifting it in the very apply that replaces the machine is too late.
 		l.set(off, volume)
 		l.exec(l.engine, "taint", "guestform_machine.vm").exits(0)
@@ -82,7 +83,14 @@ func TestProtectHoldsUnderAPlainEngine(t *testing.T) {
 		l.write("%s%s", named(l.blank("vm", off+"lifecycle { create_before_destroy = true }"), "vm", "next"), volume)
 		refused("apply")
 		refused("apply")
+		l.refuses("an earlier replacement left", "state rm")
 		equal(t, "id", l.domain("vm").UUID, id)
 		l.capacity("root")
+
+		// A protected volume that is gone is made again, and that is no replacement.
+		l.write("%s", strings.Replace(volume, "1GiB", "2GiB", 1))
+		l.exec(l.engine, "apply", "-auto-approve", "-target=guestform_volume.v").exits(0)
+		l.virsh("vol-delete", "v", "default")
+		l.exec(l.engine, "plan", "-target=guestform_volume.v").exits(0).says("1 to add")
 	})
 }

@@ -71,6 +71,11 @@ func protected(changes []*change) []error {
 		if !c.deletes() || !c.before.Protect {
 			continue
 		}
+		if c.deposed {
+			faults = append(faults, fmt.Errorf("%s: an earlier replacement left %s %q (id %s) behind, and it has protect = true. Let go of both it and its "+
+				"successor with: guestform state rm '%[1]s'. Then import the one that you want to keep", c.address, c.what, c.before.Name, c.before.ID))
+			continue
+		}
 		verb, keep := "destroy", ""
 		if c.actions.Replace() {
 			verb = "replace"

@@ -10,6 +10,8 @@ import (
 	"github.com/guestform/guestform/internal/machine"
 )
 
+func (d fakeDriver) URL() string { return d.url }
+
 func (fakeDriver) Connect(context.Context) error { return nil }
 
 func (fakeDriver) PlanCreate(context.Context, machine.Spec, machine.Hints) (machine.Plan, error) {

@@ -30,6 +30,7 @@ func (r *machineResource) ModifyPlan(ctx context.Context, req resource.ModifyPla
 		if !h.keepsProtected(state.Protect, state.Name, "destroy") {
 			warnOfLoss(diags, *state, "be destroyed", state.ownDisks())
 		}
+	case state == nil && h.refusesSuccessor(ctx, config.Name):
 	case state == nil:
 		plan := newMachine(*config, r.url())
 		diags.Append(resp.Plan.Set(ctx, plan)...)
@@ -48,6 +49,7 @@ func (r *machineResource) ModifyPlan(ctx context.Context, req resource.ModifyPla
 		}
 	default:
 		r.noteManaged(state.ID)
+		h.markProtected(ctx, state.Protect)
 		kept := readMemo(ctx, req.Private)
 		plan := changedMachine(*config, *state, kept)
 		// An unknown output is what makes the engine apply a plan with no edit in it.

@@ -123,7 +123,7 @@ func TestAnUnknownMACMayRestart(t *testing.T) {
 	plan := changedMachine(config, state, memo{})
 	var diags diag.Diagnostics
 	r := machineResource{base{session: &session{driver: seesNoChange{}}}}
-	r.planChange(t.Context(), &diags, config, &plan, state)
+	r.planChange(t.Context(), &hearing{base: &r.base, diags: &diags}, config, &plan, state)
 	if len(diags) != 1 || !strings.Contains(diags[0].Summary(), "may restart") || !plan.Addresses.IsUnknown() {
 		t.Errorf("got %v, and the addresses %v", diags, plan.Addresses)
 	}

@@ -125,7 +125,7 @@ func (p *Provider) Configure(ctx context.Context, req provider.ConfigureRequest,
 		return
 	}
 	project.Run = p.opts.Recovery.Run
-	s := &session{opts: p.opts, project: project}
+	s := &session{opts: p.opts, project: project, token: owner.NewToken()}
 	resp.ResourceData, resp.DataSourceData = s, s
 	if !req.Config.Raw.IsFullyKnown() {
 		return

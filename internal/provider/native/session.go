@@ -21,6 +21,8 @@ import (
 type session struct {
 	opts    Options
 	project owner.Project
+	// token tells this session from every other.
+	token string
 	// driver is nil while the provider's arguments are not known, and when the
 	// hypervisor is unreachable.
 	driver      machine.Driver

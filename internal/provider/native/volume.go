@@ -83,7 +83,9 @@ func (r *volumeResource) ModifyPlan(ctx context.Context, req resource.ModifyPlan
 		return
 	}
 	plan.Protect = or(plan.Protect, types.BoolValue(false))
-	if state == nil {
+	if state == nil && h.refusesSuccessor(ctx, plan.Name) {
+		return
+	} else if state == nil {
 		// An unknown id is what makes a machine attach the new volume.
 		unknown := types.StringUnknown()
 		placed := !plan.Storage.IsUnknown() && !plan.Node.IsUnknown()
@@ -104,6 +106,7 @@ func (r *volumeResource) ModifyPlan(ctx context.Context, req resource.ModifyPlan
 		return
 	}
 	r.noteManaged(state.ID)
+	h.markProtected(ctx, state.Protect)
 	plan.Size, plan.Storage = respelt(state.Size, plan.Size, sameSize), or(plan.Storage, state.Storage)
 	plan.Node = or(plan.Node, state.Node)
 	plan.ID, plan.URL, plan.Format, plan.Path = state.ID, state.URL, state.Format, state.Path
