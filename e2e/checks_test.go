@@ -157,8 +157,11 @@ module "m" {
 // smallCluster has little room, and its login only in the provider block.
 func smallCluster(t *testing.T, engine string) (c *cluster, provider string) {
 	server := simtest.Start(t, sim.Options{
-		Nodes:    []sim.Node{{Name: "pve1", Memory: 8 * gib}, {Name: "pve2", Memory: 8 * gib}},
-		Storages: []sim.Storage{{Name: "local", Content: []string{"import"}}, {Name: "local-lvm", Type: sim.LVMThin}, {Name: "tiny", Type: sim.NFS, Content: []string{"images"}, Size: 3 << 20}},
+		Nodes: []sim.Node{{Name: "pve1", Memory: 8 * gib}, {Name: "pve2", Memory: 8 * gib}},
+		Storages: []sim.Storage{
+			{Name: "local", Content: []string{"import"}}, {Name: "local-lvm", Type: sim.LVMThin}, {Name: "tank", Type: sim.ZFS, Size: gib},
+			{Name: "tiny", Type: sim.NFS, Content: []string{"images"}, Size: 3 << 20},
+		},
 	})
 	c = newCluster(t, engine, api.Config{Endpoints: []string{server.URL}, Token: server.Token(), CAFile: server.CAFile})
 	c.sim, c.prefix = server, ""
@@ -179,11 +182,12 @@ storage = "fast"
 networks = [{ bridge = "vmbr7", mac = "52:54:00:00:00:99", address = "10.1.0.5/24", gateway = "10.2.0.1" }]`), "guestform_image.blank.id", `"template:none"`, 1),
 		c.vm("b", static+"vm_id = 300\nmemory = \"6GiB\"\n"+c.on("pve2")),
 		named(c.vm("c", "vm_id = 300\nmemory = \"6GiB\"\nnetworks = [{ bridge = \"vmbr0\", address = \"10.0.0.5/24\" }]\n"+c.on("pve2")), "c", "b"),
-		c.vm("vlan", `networks = [{ vlan = 7, address = "10.0.0.5/24" }]`), c.vm("copy", "storage = \"tiny\"\nlinked = false"))
+		c.vm("vlan", `networks = [{ vlan = 7, address = "10.0.0.5/24" }]`),
+		c.vm("sparse", "storage = \"tank\"\ndisks = { d = { size = \"5GiB\" } }"), c.vm("copy", "storage = \"tiny\"\nlinked = false"))
 	c.try("apply", "-auto-approve", token).faults(
 		`id 200 belongs to "legacy"`, `no active storage "fast"`, `no bridge or vnet "vmbr7"`, `no template "none"`, `00:99 belongs to the guest "legacy"`,
 		"gateway 10.2.0.1 is outside", `both named "b"`, "both have the id 300", "both have the address 10.0.0.5", `is free on storage "tiny"`,
-	).says("need 12.0 GiB of memory")
+	).says("need 12.0 GiB of memory", `disk "d" (5GiB) is larger than the whole of storage "tank"`)
 	equal(t, "writes", c.writes(), before)
 
 	// Nothing is claimed, so no other guest is read.
