@@ -64,7 +64,7 @@ on_cloud_init_change = "rerun"`)
 				equal(h.t, "sql's memory", guests["sql"].memory, 96)
 			}},
 		{"replace", with("16MiB", changedWeb, h.machine("db", fmt.Sprintf("running = false\nname = \"sql\"\nimage = %q", h.images[1]))),
-			apply /*ALLOW*/, []string{"web", "sql"}, kept, []string{"web"}, func(guests map[string]seen) { disks(guests["sql"], 1) }},
+			append(apply, "-allow-data-loss"), []string{"web", "sql"}, kept, []string{"web"}, func(guests map[string]seen) { disks(guests["sql"], 1) }},
 		{"destroy", nil, []string{"destroy", "-auto-approve"}, nil, nil, nil, func(map[string]seen) {
 			for _, dir := range []string{"journal", "runs"} {
 				left, _ := filepath.Glob(filepath.Join(h.dir, ".guestform", dir, "*.json"))

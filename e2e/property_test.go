@@ -151,7 +151,7 @@ func (c *course) step() {
 	c.edit()
 	c.edit()
 	c.writeFiles()
-	args := []string{"apply", "-auto-approve" /*ALLOW*/}
+	args := []string{"apply", "-auto-approve", "-allow-data-loss"}
 	cluster, flaky := c.hypervisor.(proxmoxAdmin)
 	switch fault := c.random.IntN(4); {
 	case fault < 2:

@@ -74,7 +74,7 @@ func TestRecoverRebuildsTwentyMachines(t *testing.T) {
 
 		h.loseState()
 		h.lose(".guestform")
-		h.try("apply", "-auto-approve", "-var=size=8MiB").exits(1)//SAYS
+		h.try("apply", "-auto-approve", "-var=size=8MiB").exits(1).says("guestform recover")
 		h.answering("8MiB\nno\n", "recover").exits(1).says(`module.workers.guestform_machine.worker["b c"]`, "Recovery cancelled")
 		h.try("recover", "-var=size=8MiB").exits(1).says("add -auto-approve")
 		h.run("recover", "-var", "size=8MiB", "--auto-approve").says(fmt.Sprintf("Recovered %d resources", len(resources)+16)).omits("not taken", "still lacks")
@@ -133,8 +133,8 @@ func TestALostStateHealsFromTheJournal(t *testing.T) {
 		h.loseState()
 
 		// A copy has the journal too, and is not the project.
-		h.elsewhere("main.tf", ".guestform", ".guestform.id").try("apply", "-auto-approve").exits(1)//SAYS
-		h.try("plan").exits(1)//SAYS
+		h.elsewhere("main.tf", ".guestform", ".guestform.id").try("apply", "-auto-approve").exits(1).says("guestform recover")
+		h.try("plan").exits(1).says("guestform recover")
 		h.converge().says("recovered machine \"web\"", "0 added, 0 changed, 0 destroyed")
 		h.unchanged(before)
 		h.destroy()
@@ -234,6 +234,22 @@ func TestAnInterruptedCreate(t *testing.T) {
 			test(libvirtHost(t))
 		})
 	}
+}
+
+func TestAnInterruptedChangeLeavesAnImportedMachineRunning(t *testing.T) {
+	t.Parallel()
+	h := proxmoxHost(t)
+	cluster := h.hypervisor.(proxmoxAdmin)
+	cluster.sim.Do("POST /nodes/pve1/qemu", "vmid=100", "name=old", "memory=64", "scsi0=nas:1")
+	cluster.check(cluster.sim.SetPower(100, true))
+	const old = "resource \"guestform_machine\" \"old\" {\nname = \"old\"\nimage = \"imported\"\nwait_for = \"none\"\nmemory = \"96MiB\"\ntimeouts = { shutdown = \"1s\" }\n}"
+	h.declare(old)
+	h.run("import", "guestform_machine.old", "100")
+	// The first write marks it, and the second shuts it down.
+	h.strike(kill, point{write: 2}, "apply", "-auto-approve")
+	h.powerOff("old")
+	h.converge().says("did not finish")
+	equal(t, "its memory and power", fmt.Sprint(h.guests()["old"].memory, h.guests()["old"].running), "96 true")
 }
 
 func TestTwoAppliesAreKeptApart(t *testing.T) {

@@ -154,7 +154,7 @@ func TestNames(t *testing.T) {
 		"one name twice":        {steps{kept("machine.a", web), made("machine.b", vm("web"))}, "both named"},
 		"one name thrice":       {steps{made("machine.a", vm("x")), made("machine.b", vm("x")), made("machine.c", vm("x"))}, "are all named"},
 		"a rename onto a name":  {steps{kept("machine.a", web), planned("machine.b", vm("db"), vm("db").with(`"name":"web"`), update)}, "both named"},
-		"an orphan":             {steps{made("machine.a", web)}, "guestform import 'guestform_machine.a' id-web"},
+		"an orphan":             {steps{made("machine.a", web)}, "to = guestform_machine.a\n    id = \"id-web\""},
 		"create before destroy": {steps{planned("machine.a", web, web.fresh(), create, remove)}, "create_before_destroy"},
 		"a relabelled resource": {steps{dropped("machine.a", web), made("machine.b", web)}, "moved { from = guestform_machine.a"},
 		"protected and forced":  {steps{replaced("machine.a", web.with(`"protect":true`), "")}, "protect = true"},

@@ -3,7 +3,6 @@ package check
 import (
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/guestform/guestform/internal/machine"
 )
@@ -90,7 +89,8 @@ func taken(changes []*change, held []machine.NameTakenError) []error {
 		})
 		switch {
 		case j < 0:
-			faults = append(faults, fmt.Errorf("%s: %s", c.address, strings.Replace(holder.Error(), "guestform_"+c.what+".NAME", "'"+c.address+"'", 1)))
+			holder.Address = c.address
+			faults = append(faults, fmt.Errorf("%s: %w", c.address, &holder))
 		case changes[j].address == c.address && c.actions.CreateBeforeDestroy():
 			faults = append(faults, fmt.Errorf("%s: create_before_destroy needs two %ss named %q at once. "+
 				"Change the name too, or remove create_before_destroy", c.address, c.what, holder.Name))

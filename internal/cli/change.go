@@ -101,7 +101,7 @@ func (c *change) run(ctx context.Context) error {
 	if r.command == "plan" {
 		return c.finishPlan(file, changes)
 	}
-	if changes && !r.autoApprove {
+	if changes {
 		if err := c.approve(ctx); err != nil {
 			return err
 		}
@@ -119,10 +119,10 @@ func (c *change) plan(ctx context.Context, file string) (bool, error) {
 		defer lines.flush()
 		stdout = lines
 	}
-	err := c.RunInitialized(ctx, engine.Command{
+	err := c.planUnderReview(ctx, engine.Command{
 		Args: c.request.planArgs(file), Env: append([]string{noNextSteps}, c.answers...), Composed: true,
 		Stdin: c.Stdin, Stdout: stdout, Stderr: c.Stderr,
-	}, c.request.json, c.initializer())
+	})
 	// Go programs exit with 2 when they crash, too.
 	if _, unsaved := os.Stat(file); errors.Is(err, engine.ExitError{Code: exitChanges}) {
 		if unsaved != nil {

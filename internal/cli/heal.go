@@ -5,13 +5,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"slices"
 	"strings"
-	"sync"
 
 	"github.com/guestform/guestform/internal/owner"
-	"github.com/guestform/guestform/internal/provider/native"
 	"github.com/guestform/guestform/internal/recovery"
 )
 
@@ -196,19 +193,8 @@ func (c *change) agreeToDelete(ctx context.Context, doomed []*recovery.Orphan) (
 		}
 		list += strings.TrimSuffix(fmt.Sprintf("\n  %s on %s, with %s", o, o.URL, strings.Join(disks, ", ")), ", with ")
 	}
-	if c.request.autoApprove {
-		fmt.Fprintf(c.Stderr, "%s\n\nThey are deleted first.\n\n", list)
-		return true, nil
-	}
-	unasked := fmt.Errorf("%s\n\nDeleting them needs approval, and there is no input to ask for it: add -auto-approve", list)
-	if !c.request.input {
-		return false, unasked
-	}
-	agreed, err := c.confirm(ctx, c.Stdout, list+"\n\nDelete them, for good? Otherwise they stay, unmanaged.")
-	if errors.Is(err, io.EOF) {
-		err = unasked
-	}
-	return agreed, err
+	fmt.Fprintf(c.Stderr, "%s\n\n", list)
+	return c.agree(ctx, "deleting them", "Delete them, for good? Otherwise they stay, unmanaged.")
 }
 
 func count(n int, noun string) string {
@@ -216,48 +202,4 @@ func count(n int, noun string) string {
 		return "1 " + noun
 	}
 	return fmt.Sprintf("%d %ss", n, noun)
-}
-
-// runWatch follows one apply, so that the next can mend what it leaves.
-type runWatch struct {
-	run *owner.Run
-
-	mu sync.Mutex
-	// cutShort holds the identities that native.Recovery.CutShort was given.
-	cutShort []string
-}
-
-func (w *runWatch) hooks() native.Recovery {
-	return native.Recovery{Run: w.run, CutShort: func(identity string) {
-		w.mu.Lock()
-		defer w.mu.Unlock()
-		w.cutShort = append(w.cutShort, identity)
-	}}
-}
-
-// closeRun ends the run's record, unless the engine failed and the state lacks something.
-func (c *change) closeRun(ctx context.Context, failed bool) error {
-	if !c.watch.run.Leave() {
-		return nil
-	} else if !failed {
-		return c.project.ForgetRun(c.watch.run.ID)
-	}
-	ctx, stateFile := context.WithoutCancel(ctx), cmp.Or(c.flags.Value("state-out"), c.flags.Value("state"))
-	if _, err := c.settleJournal(ctx, stateFile); err != nil {
-		return err
-	}
-	c.watch.mu.Lock()
-	defer c.watch.mu.Unlock()
-	if len(c.watch.cutShort) == 0 {
-		return nil
-	}
-	// protect forbids the replacement that a taint leads to. The next apply waits for them instead.
-	state, err := c.readStored(ctx, stateFile)
-	for i, o := range state.objects {
-		if slices.Contains(c.watch.cutShort, o.ID) {
-			_, failure := c.capture(ctx, append([]string{"untaint"}, c.flags.Only("lock", "lock-timeout", "state").Args()...), state.addresses[i])
-			err = errors.Join(err, failure)
-		}
-	}
-	return err
 }

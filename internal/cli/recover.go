@@ -2,9 +2,7 @@ package cli
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"io"
 	"slices"
 
 	"github.com/spf13/cobra"
@@ -128,21 +126,7 @@ func (c *change) agreeToRecover(ctx context.Context, matches []recovery.Match) e
 		rows = append(rows, []string{m.Want.Address, m.Want.Name, m.Orphan.PublicID, m.Orphan.Node, m.Orphan.URL})
 	}
 	writeTable(c.Stdout, rows)
-	if c.request.autoApprove {
-		return nil
-	}
-	unasked := errors.New("recovering them needs approval, and there is no input to ask for it: add -auto-approve. The state was not changed")
-	if !c.request.input {
-		return unasked
-	}
-	agreed, err := c.confirm(ctx, c.Stdout, "\nBring them into the state? If this folder is a copy of another project, they are that one's.")
-	if errors.Is(err, io.EOF) {
-		return unasked
-	} else if err == nil && !agreed {
-		fmt.Fprintln(c.Stdout, "Recovery cancelled.")
-		return engine.ExitError{Code: 1}
-	}
-	return err
+	return c.insist(ctx, "the recovery", "\nBring them into the state? If this folder is a copy of another project, they are that one's.", "Recovery cancelled.")
 }
 
 func (c *change) reportRecovery(recovered, missing int, refusals []string, doubtful, unwanted []*recovery.Orphan) {

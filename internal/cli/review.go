@@ -12,7 +12,6 @@ import (
 
 	"github.com/guestform/guestform/internal/check"
 	"github.com/guestform/guestform/internal/engine"
-	"github.com/guestform/guestform/internal/owner"
 )
 
 // readPlan returns the plan saved as file.
@@ -28,14 +27,11 @@ func (s *session) readPlan(ctx context.Context, file string) (*tfjson.Plan, erro
 	return &plan, nil
 }
 
-// RunInitialized runs the change's plan under review. The provider then hands its
+// planUnderReview runs the engine's plan. The provider hands its
 // faults to check, and the engine goes on to make the whole plan.
-func (c *change) RunInitialized(ctx context.Context, command engine.Command, inStdout bool, initialize func(context.Context) error) error {
-	if command.Args[0] != "plan" {
-		return c.session.RunInitialized(ctx, command, inStdout, initialize)
-	}
+func (c *change) planUnderReview(ctx context.Context, command engine.Command) error {
 	c.openReview()
-	err := c.session.RunInitialized(ctx, command, inStdout, initialize)
+	err := c.RunInitialized(ctx, command, c.request.json, c.initializer())
 	c.verdicts = c.review.Close()
 	if errors.Is(err, engine.ExitError{Code: exitChanges}) || ctx.Err() != nil {
 		return err
@@ -98,22 +94,33 @@ func (c *change) check(ctx context.Context, file string) error {
 }
 
 func (c *change) approve(ctx context.Context) error {
-	unasked := errors.New("the plan needs approval, and there is no input to ask for it: add -auto-approve. Nothing was changed")
-	if !c.request.input {
-		return unasked
-	}
 	question, refusal := "\nApply this plan", "Apply cancelled."
 	if c.request.destroy {
 		question, refusal = "\nDestroy everything listed above, for good", "Destroy cancelled."
 	}
-	if p, err := owner.OpenProject("."); err == nil && p.Workspace != "default" {
-		question += fmt.Sprintf(", in workspace %q", p.Workspace)
+	if c.project.Workspace != "default" {
+		question += fmt.Sprintf(", in workspace %q", c.project.Workspace)
 	}
-	agreed, err := c.confirm(ctx, c.Stdout, question+"?")
-	switch {
-	case errors.Is(err, io.EOF):
-		return unasked
-	case err == nil && !agreed:
+	return c.insist(ctx, "the plan", question+"?", refusal)
+}
+
+// agree asks question, unless -auto-approve has answered it. what is the thing to approve.
+func (c *change) agree(ctx context.Context, what, question string) (bool, error) {
+	if c.request.autoApprove {
+		return true, nil
+	}
+	if c.request.input {
+		if agreed, err := c.confirm(ctx, c.Stdout, question); !errors.Is(err, io.EOF) {
+			return agreed, err
+		}
+	}
+	return false, fmt.Errorf("%s needs approval, and there is no input to ask for it: add -auto-approve. Nothing was changed", what)
+}
+
+// insist is agree for a command that ends with refusal if the answer is no.
+func (c *change) insist(ctx context.Context, what, question, refusal string) error {
+	agreed, err := c.agree(ctx, what, question)
+	if err == nil && !agreed {
 		fmt.Fprintln(c.Stdout, refusal)
 		return engine.ExitError{Code: 1}
 	}

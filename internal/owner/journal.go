@@ -50,6 +50,8 @@ type Entry struct {
 	Dir string `json:"dir,omitempty"`
 	// Run is the apply that wrote the entry, until the object is seen in the state.
 	Run string `json:"run,omitempty"`
+	// Running says, of a change, that the machine is to run afterwards.
+	Running bool `json:"running,omitempty"`
 	// Released says that the object has left both the state and the files.
 	Released bool `json:"released,omitempty"`
 }

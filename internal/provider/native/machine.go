@@ -14,6 +14,7 @@ import (
 
 	"github.com/guestform/guestform/internal/access"
 	"github.com/guestform/guestform/internal/machine"
+	"github.com/guestform/guestform/internal/owner"
 	"github.com/guestform/guestform/internal/ready"
 )
 
@@ -131,7 +132,8 @@ func (r *machineResource) Read(ctx context.Context, req resource.ReadRequest, re
 		resp.State.RemoveResource(ctx)
 	} else if !fail(&resp.Diagnostics, r.cannot("read", state.Name), err) {
 		kept := readMemo(ctx, req.Private)
-		kept.Interrupted, kept.Incomplete = interrupted || m.Untidy, m.Incomplete
+		kept.Interrupted, kept.Incomplete = len(interrupted) > 0 || m.Untidy, m.Incomplete
+		kept.WasRunning = slices.ContainsFunc(interrupted, func(e owner.Entry) bool { return e.Running })
 		resp.Diagnostics.Append(kept.save(ctx, resp.Private)...)
 		if m.Incomplete {
 			// There is nothing left to protect, or not yet.
@@ -160,11 +162,11 @@ func (r *machineResource) Update(ctx context.Context, req resource.UpdateRequest
 	if fail(diags, r.cannot("change", state.Name), r.checkStillAsPlanned(ctx, state, plan)) {
 		return
 	}
-	finish, err := r.beginChange(state)
+	kept, spec := readMemo(ctx, req.Private), r.updateSpec(config, plan, state)
+	finish, err := r.beginChange(state, kept.Adopted && spec.Running)
 	if fail(diags, r.cannot("change", state.Name), err) {
 		return
 	}
-	kept, spec := readMemo(ctx, req.Private), r.updateSpec(config, plan, state)
 	spec.Resume = kept.Interrupted
 	done, err := r.driver.Update(ctx, state.Identity.ValueString(), spec)
 	warn(diags, done.Notes)
@@ -182,7 +184,7 @@ func (r *machineResource) Update(ctx context.Context, req resource.UpdateRequest
 	if plan.Running.ValueBool() && (done.Boots || kept.Unready || kept.Interrupted || r.lostVolume(state)) {
 		r.await(ctx, diags, plan)
 	}
-	kept.Declared, kept.Unready, kept.Interrupted = config.declared(), diags.HasError(), false
+	kept.Declared, kept.Unready, kept.Interrupted, kept.WasRunning = config.declared(), diags.HasError(), false, false
 	fail(diags, r.cannot("change", state.Name), finish())
 	diags.Append(kept.save(ctx, resp.Private)...)
 	diags.Append(resp.State.Set(ctx, r.finish(ctx, diags, plan))...)
@@ -253,7 +255,7 @@ func (r *machineResource) Delete(ctx context.Context, req resource.DeleteRequest
 }
 
 func (r *machineResource) delete(ctx context.Context, state machineModel) error {
-	finish, err := r.beginChange(state)
+	finish, err := r.beginChange(state, false)
 	if err != nil {
 		return err
 	}

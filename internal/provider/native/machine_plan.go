@@ -57,7 +57,8 @@ func (r *machineResource) ModifyPlan(ctx context.Context, req resource.ModifyPla
 		if plan.unknownVolumes() > 0 || len(r.freshVolumes(plan)) > 0 {
 			plan.Node = types.StringUnknown()
 		}
-		if resp.RequiresReplace = planRepair(diags, &plan, *state, kept); len(resp.RequiresReplace) > 0 {
+		if planRepair(diags, *config, &plan, kept); kept.Incomplete {
+			resp.RequiresReplace = path.Paths{path.Root("identity")}
 			diags.Append(resp.Plan.Set(ctx, plan)...)
 		} else if diags.Append(resp.Plan.Set(ctx, plan)...); !resp.Plan.Raw.Equal(req.State.Raw) {
 			resp.RequiresReplace = r.planChange(ctx, h, *config, &plan, *state)

@@ -7,7 +7,6 @@ import (
 	"slices"
 
 	"github.com/hashicorp/terraform-plugin-framework/diag"
-	"github.com/hashicorp/terraform-plugin-framework/path"
 	"github.com/hashicorp/terraform-plugin-framework/types"
 
 	"github.com/guestform/guestform/internal/machine"
@@ -64,17 +63,17 @@ func (s *session) connect(ctx context.Context, driver machine.Driver) (err error
 	return driver.Settle(ctx, open)
 }
 
-// noteRead tells the journal that the state has o, and whether o is gone. It reports
-// whether a change to o was interrupted. A journal that cannot be written is left
+// noteRead tells the journal that the state has o, and whether o is gone. It returns
+// the entries of interrupted changes to o. A journal that cannot be written is left
 // for the next create to report.
-func (s *session) noteRead(o owner.Object, gone bool) (interrupted bool) {
+func (s *session) noteRead(o owner.Object, gone bool) (interrupted []owner.Entry) {
 	for _, e := range s.journal {
 		switch {
 		case !e.Describes(o):
 		case gone:
 			_ = s.project.Forget(e.Token)
 		case e.What == owner.Change:
-			interrupted = true
+			interrupted = append(interrupted, e)
 		case e.Run != "" || !e.Finished:
 			e.Run, e.Finished = "", true
 			_ = s.project.Save(e)
@@ -89,8 +88,12 @@ func (m machineModel) object() owner.Object {
 
 // beginChange journals that a machine is about to be changed or deleted. Unless
 // finish is called, the next plan has it changed again, even if no argument differs.
-func (s *session) beginChange(state machineModel) (finish func() error, err error) {
+// running says that the next plan must start it if the change leaves it off.
+func (s *session) beginChange(state machineModel, running bool) (finish func() error, err error) {
 	entry, err := s.project.Note(owner.Change, state.Name.ValueString(), s.driver.URL(), state.Identity.ValueString())
+	if entry.Running = running; err == nil && running {
+		err = s.project.Save(entry)
+	}
 	return func() error {
 		err := s.project.Forget(entry.Token)
 		for _, earlier := range s.journal {
@@ -104,21 +107,23 @@ func (s *session) beginChange(state machineModel) (finish func() error, err erro
 
 // planRepair plans what an earlier apply left undone. An unknown output is what makes
 // the engine apply a plan with no edit in it.
-func planRepair(diags *diag.Diagnostics, plan *machineModel, state machineModel, kept memo) (replace path.Paths) {
+func planRepair(diags *diag.Diagnostics, config machineModel, plan *machineModel, kept memo) {
+	if kept.WasRunning && config.Running.IsNull() {
+		// An imported machine otherwise keeps the power state that it is found in.
+		plan.Running = types.BoolValue(true)
+	}
 	switch {
 	case kept.Incomplete:
 		plan.Identity = types.StringUnknown()
-		diags.AddWarning(fmt.Sprintf("Machine %s will be made again", state.Name), "An earlier apply left it half made or half deleted.")
-		return path.Paths{path.Root("identity")}
+		diags.AddWarning(fmt.Sprintf("Machine %s will be made again", plan.Name), "An earlier apply left it half made or half deleted.")
 	case kept.Unready && plan.Running.ValueBool():
 		plan.Node = types.StringUnknown()
-		diags.AddWarning(fmt.Sprintf("Machine %s was not ready after its last change", state.Name),
+		diags.AddWarning(fmt.Sprintf("Machine %s was not ready after its last change", plan.Name),
 			`The apply waits for it again. Mend the guest and restart it, or set wait_for = "none" to accept it as it is.`)
 	case kept.Interrupted:
 		plan.Node = types.StringUnknown()
-		diags.AddWarning(fmt.Sprintf("The last change to machine %s did not finish", state.Name), "The apply completes it, and removes what it left.")
+		diags.AddWarning(fmt.Sprintf("The last change to machine %s did not finish", plan.Name), "The apply completes it, and removes what it left.")
 	}
-	return nil
 }
 
 // cutShort reports whether work on a machine has failed for an interrupt, a timeout
