@@ -1,0 +1,147 @@
+package doctor
+
+import (
+	"bytes"
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+	"unicode"
+
+	"github.com/hashicorp/hcl/v2"
+	"github.com/hashicorp/hcl/v2/hclsyntax"
+
+	"github.com/guestform/guestform/internal/project"
+)
+
+// leak is a secret in a file. It has the secret's name, and never its value.
+type leak struct {
+	line int
+	name string
+}
+
+var (
+	secretName = regexp.MustCompile(`(?i)(password|passwd|passphrase|(^|[_.-])(pass|pwd|token|secret|api_?key|secret_key|auth_ticket))(_wo|_value)?$`)
+	// These tell themselves in any file.
+	proxmoxToken = regexp.MustCompile(`@[\w.-]+![\w.-]+=([0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12})`)
+	privateKey   = regexp.MustCompile(`-----BEGIN [A-Z ]*PRIVATE KEY-----(?:\s|\\[nr])+[A-Za-z0-9+/]{40}`)
+
+	shellAssignment = regexp.MustCompile(`^\s*(?:export\s+|set\s+|\$env:)?(\w+)\s*=\s*("[^"]*"|'[^']*'|[^\s#]*)`)
+	yamlAssignment  = regexp.MustCompile(`^\s*(?:-\s+)?(\w+):\s+("[^"]*"|'[^']*'|[^\s#]+)\s*(?:#.*)?$`)
+	jsonAssignment  = regexp.MustCompile(`"(\w+)"\s*:\s*"((?:[^"\\]|\\.)*)"`)
+	// accountLine is an entry of cloud-init's chpasswd list.
+	accountLine = regexp.MustCompile(`^\s*(?:-\s+)?[a-z_][\w-]*:(\S+)\s*$`)
+
+	reference   = regexp.MustCompile(`^[$%~<(\[|>!*&]\S*$|^\.{0,2}/\S*/|[$%]\{|\$\(|\{\{|^<.*>$|^(op|vault|ref\+\w+|https?|file)://|^ENC\[|^sealed:|` + "`")
+	placeholder = regexp.MustCompile(`(?i)your|votre|change[-_ ]?(me|it|this)|replace|example|placeholder|redacted|dummy|todo|fixme|xxxx|\.\.\.|\*\*\*`)
+)
+
+func isSecretName(name string) bool {
+	return secretName.MatchString(name) && !strings.EqualFold(name, "lock_passwd")
+}
+
+// isRealSecret tells a secret from a reference, a hash, a switch and a placeholder.
+func isRealSecret(value string) bool {
+	if id, secret, found := strings.Cut(value, "="); strings.Contains(id, "@") && strings.Contains(id, "!") {
+		// A Proxmox token's id is no secret.
+		if !found {
+			return false
+		}
+		value = secret
+	}
+	if len(value) < 4 || reference.MatchString(value) || placeholder.MatchString(value) {
+		return false
+	}
+	filler := strings.Fields(`true false null none random required optional a an the my le la mon mot de passe here goes enter insert put set
+		api id uuid value key user root admin vm ssh proxmox pve password passwd pass secret token string`)
+	words := strings.FieldsFunc(strings.ToLower(value), func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) })
+	letters := strings.Join(words, "")
+	return letters != "" && strings.Trim(letters, letters[:1]) != "" && slices.ContainsFunc(words, func(word string) bool { return !slices.Contains(filler, word) })
+}
+
+func hasExtension(name string, extensions ...string) bool {
+	return slices.Contains(extensions, path.Ext(strings.TrimSuffix(name, ".json")))
+}
+
+func isConfiguration(name string) bool { return hasExtension(name, ".tf", ".tofu") }
+func isValues(name string) bool        { return hasExtension(name, ".tfvars", ".tfbackend") }
+func isState(name string) bool         { return strings.Contains(path.Base(name), ".tfstate") }
+
+func isShell(name string) bool {
+	base := path.Base(name)
+	return strings.HasPrefix(base, ".env") || base == "env" || hasExtension(base, ".env", ".sh", ".ps1", ".rc")
+}
+
+// findLeaks returns the secrets that are written out in a file.
+func findLeaks(name string, data []byte) (leaks []leak) {
+	if bytes.IndexByte(data, 0) >= 0 {
+		return nil
+	}
+	isHCL := isConfiguration(name) || isValues(name)
+	var body *hclsyntax.Body
+	if isHCL {
+		body = project.Parse(name, data)
+		leaks = leaksInHCL(body)
+	}
+	if at := privateKey.FindIndex(data); at != nil {
+		leaks = append(leaks, leak{bytes.Count(data[:at[0]], []byte("\n")) + 1, "a private key"})
+	}
+	isCloudConfig, inPasswords := bytes.Contains(data, []byte("#cloud-config")), false
+	for i, line := range strings.Split(string(data), "\n") {
+		assigned := func(parts []string) {
+			if parts != nil && isSecretName(parts[1]) && isRealSecret(strings.Trim(parts[2], `"'`)) {
+				leaks = append(leaks, leak{i + 1, parts[1]})
+			}
+		}
+		if token := proxmoxToken.FindStringSubmatch(line); token != nil && isRealSecret(token[1]) {
+			leaks = append(leaks, leak{i + 1, "a Proxmox token"})
+		}
+		switch {
+		case isState(name):
+			for _, parts := range jsonAssignment.FindAllStringSubmatch(line, -1) {
+				assigned(parts)
+				for inner := range strings.SplitSeq(parts[2], `\n`) {
+					assigned(yamlAssignment.FindStringSubmatch(inner))
+				}
+			}
+		case isShell(name):
+			assigned(shellAssignment.FindStringSubmatch(line))
+		case isCloudConfig:
+			assigned(yamlAssignment.FindStringSubmatch(line))
+			if account := accountLine.FindStringSubmatch(line); inPasswords && account != nil {
+				assigned([]string{line, "password", account[1]})
+			} else {
+				inPasswords = strings.Contains(line, "list:")
+			}
+		}
+	}
+	return leaks
+}
+
+func leaksInHCL(body *hclsyntax.Body) (leaks []leak) {
+	if body == nil {
+		return nil
+	}
+	assigned := func(name string, expr hclsyntax.Expression) {
+		if value, literal := project.Literal(expr); literal && isSecretName(name) && isRealSecret(value) {
+			leaks = append(leaks, leak{expr.Range().Start.Line, name})
+		}
+	}
+	_ = hclsyntax.VisitAll(body, func(node hclsyntax.Node) hcl.Diagnostics {
+		switch n := node.(type) {
+		case *hclsyntax.Attribute:
+			assigned(n.Name, n.Expr)
+		case *hclsyntax.ObjectConsExpr:
+			for _, item := range n.Items {
+				name, _ := project.Literal(item.KeyExpr)
+				assigned(name, item.ValueExpr)
+			}
+		case *hclsyntax.Block:
+			if value := n.Body.Attributes["default"]; n.Type == "variable" && len(n.Labels) == 1 && value != nil {
+				assigned(n.Labels[0], value.Expr)
+			}
+		}
+		return nil
+	})
+	return leaks
+}
