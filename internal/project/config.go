@@ -94,6 +94,10 @@ type Input struct {
 func Evaluate(dir string, inputs ...Input) (*Config, error) {
 	abs, err := filepath.Abs(dir)
 	if err == nil {
+		// The engine's ".." starts from the real folder.
+		abs, err = filepath.EvalSymlinks(abs)
+	}
+	if err == nil {
 		_, err = os.ReadDir(abs)
 	}
 	if err != nil {

@@ -1,6 +1,7 @@
 package project
 
 import (
+	"bytes"
 	"fmt"
 	"maps"
 	"os"
@@ -41,9 +42,15 @@ func (c *Config) rootValues(root *instance, inputs []Input) (map[string]Value, e
 		}
 	}
 	for _, input := range inputs {
-		if _, err := c.read(c.nameOf(input.File)); input.File != "" && err != nil {
+		if input.File == "" {
+			continue
+		}
+		// This one may be a pipe, as in -var-file=<(sops -d secrets.tfvars).
+		data, err := os.ReadFile(c.Path(input.File))
+		if err != nil {
 			return nil, fmt.Errorf("cannot read the -var-file: %w", err)
 		}
+		c.sources[c.nameOf(input.File)] = bytes.TrimPrefix(data, []byte("\ufeff"))
 	}
 	for _, input := range slices.Concat(first, later, inputs) {
 		if input.File == "" {
