@@ -111,7 +111,7 @@ resource "libvirt_domain" "a" { type = "kvm" }
 
 func TestDoctorAcceptsTheTokenFromSetup(t *testing.T) {
 	simulated(t, func(c *cluster) {
-		c.set(c.vm("vm", "ha = true\nstorage = \"nas\""), c.container("ct", ""))
+		c.set(c.vm("vm", "ha = true\nstorage = \"nas\""), c.container("db", ""))
 		before := c.writes()
 		c.diagnoses("")
 		equal(c.t, "writes", c.writes(), before)

@@ -83,7 +83,7 @@ func (e *exam) checkArguments(r *project.Resource) {
 func slipFor(word string, names []string) string {
 	best, bound := "", min(2, len(word)/4)+1
 	for _, name := range names {
-		for _, form := range []string{name, strings.TrimSuffix(name, "_id"), strings.TrimSuffix(name, "_name")} {
+		for _, form := range []string{name, strings.TrimSuffix(name, "_id"), strings.TrimSuffix(name, "_name"), strings.TrimSuffix(name, "s")} {
 			if d := levenshtein.Distance(strings.ToLower(word), form, nil); d < bound {
 				best, bound = name, d
 			}

@@ -93,7 +93,7 @@ func (e *exam) checkSnippet(r *project.Resource) {
 		e.checkUserData(doc)
 	}
 	// With a password, the provider logs in over SSH as the same user.
-	if p := r.Provider; isGiven(p.Get("api_token")) && !p.Get("ssh", "username").IsSet() && !p.Get("username").IsSet() && os.Getenv("PROXMOX_VE_SSH_USERNAME") == "" {
+	if p := r.Provider; isGiven(p.Get("api_token")) && !p.Get("ssh", "username").IsSet() && !p.Get("username").IsSet() && os.Getenv("PROXMOX_VE_SSH_USERNAME")+os.Getenv("PM_VE_SSH_USERNAME") == "" {
 		e.add(Warning, SnippetSSH, r.Get("content_type").At, fmt.Sprintf("%s is a snippet, which Proxmox's API cannot upload. It goes over SSH, and the provider has only a token.", r.Block()),
 			fmt.Sprintf(`Add an ssh block with username = "root" and agent = true to the provider at %s, or set PROXMOX_VE_SSH_USERNAME.`, p.At))
 	}

@@ -79,6 +79,33 @@ func TestAccessControlListOpensTheWay(t *testing.T) {
 	expect(t, "opened", checkPoolAt(t, root, "/home/me/vms", "", qemu))
 }
 
+func TestKVMAndFirmware(t *testing.T) {
+	const efi = `resource "libvirt_domain" "a" { os = { firmware = "efi" } }`
+	for name, c := range map[string]struct {
+		config      string
+		facts       libvirt.Checkup
+		accelerator libvirt.Accelerator
+		want        []string
+	}{
+		"usable":          {facts: libvirt.Checkup{OffersKVM: true, HardwareKVM: true}},
+		"offered, slow":   {facts: libvirt.Checkup{OffersKVM: true}, want: []string{":0 warning kvm"}},
+		"absent":          {want: []string{":0 warning kvm"}},
+		"absent, asked":   {accelerator: libvirt.KVM, want: []string{":0 error kvm"}},
+		"absent, allowed": {accelerator: libvirt.Emulation},
+		"EFI on 9.0":      {config: efi, facts: libvirt.Checkup{HardwareKVM: true, Version: 9_000_000}, want: []string{"main.tf:1 warning efi-read-back"}},
+		"EFI on 10":       {config: efi, facts: libvirt.Checkup{HardwareKVM: true, Version: 10_000_000}},
+	} {
+		config, err := project.Evaluate(tree{"main.tf": c.config}.write(t))
+		if err != nil {
+			t.Fatal(err)
+		}
+		d := daemon{host: &host{exam: newExam(config), provider: &project.Provider{Dialect: project.Native}, users: config.Resources}, Checkup: c.facts}
+		d.checkKVM(c.accelerator)
+		d.checkEFI()
+		expect(t, name, d.report, c.want...)
+	}
+}
+
 func FuzzHostFiles(f *testing.F) {
 	f.Add("\"/data/**\" rwk,\n/data(/.*)? system_u:object_r:virt_image_t:s0\n")
 	f.Add("\x02\x00\x00\x00\x02\x00\x01\x00\x01\x00\x00\x00\x04")

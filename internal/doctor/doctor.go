@@ -69,12 +69,18 @@ type exam struct {
 	*project.Config
 	report Report
 	seen   map[Finding]bool
+	// volumes holds the project's libvirt volumes by name.
+	volumes map[string]*project.Resource
 	// root leads the paths of this computer's settings, such as /etc/group.
 	root string
 }
 
 func newExam(config *project.Config) *exam {
-	return &exam{Config: config, report: Report{Findings: []Finding{}}, seen: map[Finding]bool{}, root: "/"}
+	e := &exam{Config: config, report: Report{Findings: []Finding{}}, seen: map[Finding]bool{}, volumes: map[string]*project.Resource{}, root: "/"}
+	for _, volume := range e.Managed("libvirt_volume") {
+		e.volumes[volume.Get("name").String()] = volume
+	}
+	return e
 }
 
 // Examine checks a project. It fails only if it cannot start, or ctx ends.

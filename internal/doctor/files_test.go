@@ -83,7 +83,7 @@ module "vm" {
 resource "libvirt_volume" "root" {
   provider = kvm
   name     = "root"
-  capacity = 20⟦¦ * 1024 * 1024 * 1024⟧ ⟪error size-unit⟫
+  capacity = 20⟦¦ * 1024 * 1024 * 1024⟧ ⟪warning size-unit⟫
   target   = { format = { type = "qcow2" } }
 }
 resource "libvirt_cloudinit_disk" "init" { provider = kvm }
@@ -130,6 +130,8 @@ data "libvirt_domain_interface_addresses" "vm" {
 }
 resource "libvirt_volume" "top" {
   name          = "top"
+  capacity      = 20 ⟪error size-unit⟫
+  ⟦¦capacity_unit = "GiB"⟧
   backing_store = { path = libvirt_volume.base.path }
 }
 resource "libvirt_domain" "rocky" {

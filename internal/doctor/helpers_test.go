@@ -68,10 +68,9 @@ func expect(t *testing.T, what string, report Report, want ...string) {
 		if got = append(got, fmt.Sprintf("%s:%d %s %s", f.File, f.Line, f.Severity, f.Code)); f.Message == "" || f.Fix == "" {
 			t.Errorf("%s: incomplete: %+v", what, f)
 		}
-		t.Logf("%s: %+v", what, f)
 	}
 	if slices.Sort(got); !slices.Equal(got, slices.Sorted(slices.Values(want))) {
-		t.Errorf("%s:\n got %q\nwant %q", what, got, slices.Sorted(slices.Values(want)))
+		t.Errorf("%s:\n got %q\nwant %q\n%v", what, got, slices.Sorted(slices.Values(want)), report.Findings)
 	}
 }
 

@@ -191,8 +191,8 @@ func (h *host) checkEndpoint(ctx context.Context) {
 		} else {
 			cfg.User, cfg.Password = h.setting("pm_user", "PM_USER"), h.setting("pm_password", "PM_PASS")
 		}
-		// Telmate 2 verifies certificates only when it is told to.
-		if h.provider.Dialect == project.Telmate2 {
+		// Its 2.9 releases, alone, verify certificates only when they are told to.
+		if h.provider.Dialect == project.Telmate2 && strings.HasPrefix(cmp.Or(h.provider.Version, "2.9"), "2.9") {
 			insecure = cmp.Or(insecure, "true")
 		}
 	}

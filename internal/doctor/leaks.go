@@ -29,6 +29,8 @@ var (
 	shellAssignment = regexp.MustCompile(`^\s*(?:export\s+|set\s+|\$env:)?(\w+)\s*=\s*("[^"]*"|'[^']*'|[^\s#]*)`)
 	yamlAssignment  = regexp.MustCompile(`^\s*(?:-\s+)?(\w+):\s+("[^"]*"|'[^']*'|[^\s#]+)\s*(?:#.*)?$`)
 	jsonAssignment  = regexp.MustCompile(`"(\w+)"\s*:\s*"((?:[^"\\]|\\.)*)"`)
+	// quotedAssignment serves for a file that does not parse.
+	quotedAssignment = regexp.MustCompile(`^\s*"?(\w+)"?\s*[=:]\s*"([^"]*)"`)
 	// accountLine is an entry of cloud-init's chpasswd list.
 	accountLine = regexp.MustCompile(`^\s*(?:-\s+)?[a-z_][\w-]*:(\S+)\s*$`)
 
@@ -106,6 +108,8 @@ func findLeaks(name string, data []byte) (leaks []leak) {
 			}
 		case isShell(name):
 			assigned(shellAssignment.FindStringSubmatch(line))
+		case isHCL && body == nil:
+			assigned(quotedAssignment.FindStringSubmatch(line))
 		case isCloudConfig:
 			assigned(yamlAssignment.FindStringSubmatch(line))
 			if account := accountLine.FindStringSubmatch(line); inPasswords && account != nil {

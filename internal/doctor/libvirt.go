@@ -51,7 +51,9 @@ func (e *exam) checkVolume(r *project.Resource, newer bool) {
 	}
 	n, known := bytes.Number()
 	if known && n > 0 && n < float64(size.MiB) && !r.Get("capacity_unit").IsSet() && !r.Get("create", "content").IsSet() {
-		e.add(Error, SizeUnit, bytes.At, fmt.Sprintf("%s is %s bytes large.", r.Block(), bytes), setAt(bytes, fmt.Sprintf("Write %s * 1024 * 1024 * 1024 if GiB are meant.", bytes)))
+		// A disk that is smaller than its image cannot boot.
+		overlay := r.Get("backing_store").IsSet() || r.Get("base_volume_id").IsSet() || r.Get("base_volume_name").IsSet()
+		e.add(worse(overlay), SizeUnit, bytes.At, fmt.Sprintf("%s is %s bytes large.", r.Block(), bytes), setAt(bytes, fmt.Sprintf("Write %s * 1024 * 1024 * 1024 if GiB are meant.", bytes)))
 	}
 	if !newer && n > 0 && isGiven(r.Get("source")) {
 		e.add(Error, SourceAndSize, bytes.At, fmt.Sprintf("%s sets both source and size, which dmacvicar/libvirt refuses.", r.Block()),
@@ -183,10 +185,10 @@ func sourceOf(disk project.Value) project.Value {
 
 // volumeAt returns the project's volume that a name or a path stands for, or nil.
 func (e *exam) volumeAt(v project.Value) *project.Resource {
-	candidates := v.Resources()
 	if text, known := v.Text(); known {
-		candidates = slices.DeleteFunc(e.Managed("libvirt_volume"), func(r *project.Resource) bool { return r.Get("name").String() != path.Base(text) })
+		return e.volumes[path.Base(text)]
 	}
+	candidates := v.Resources()
 	if i := slices.IndexFunc(candidates, func(r *project.Resource) bool { return r.Type == "libvirt_volume" }); i >= 0 {
 		return candidates[i]
 	}

@@ -42,6 +42,7 @@ locals {
 }`,
 		"terraform.tfvars":  "\nlogin = \"" + uuid + "\" ⟪warning secret⟫\n",
 		"prod.tfvars.json":  "{\n\"x\": {\"password\": \"" + password + "\"} ⟪warning secret⟫\n}",
+		"old/main.tf":       "provider {{\n  password = \"" + password + "\" ⟪warning secret⟫\n  token = var.token\n",
 		"pve.env":           "export GUESTFORM_TOKEN='me@pve!tf=" + uuid + "' ⟪warning secret⟫\nPM_PASS=$(pass pve)\nPM_USER=me@pve\nA_PASSWORD=\"${X}\"\n",
 		".env":              "# x\r\nPM_PASS=" + password + "⟪warning secret⟫\r\n",
 		"notes.md":          "Use me@pve!tf=" + uuid + " ⟪warning secret⟫\n",

@@ -36,6 +36,6 @@ func (e *exam) checkContainerMove(r *project.Resource) {
 		severity = Warning
 	}
 	e.add(severity, ContainerMove, node.At,
-		fmt.Sprintf("If %s is moved to another node, by hand or by HA, Telmate/proxmox plans to make it again, and fails on the taken id.", r.Block()),
+		fmt.Sprintf("If %s is moved to another node, by hand or by HA, Telmate/proxmox can plan to make it again, and then fail on the taken id.", r.Block()),
 		"Add lifecycle { ignore_changes = [target_node] }, and read the plan after a move.")
 }

@@ -63,11 +63,8 @@ func (d *Driver) Checkup(ctx context.Context) (Checkup, error) {
 		u.Pools = append(u.Pools, p.state())
 	}
 	for _, flags := range []virt.ConnectListAllNetworksFlags{virt.ConnectListNetworksInactive, virt.ConnectListNetworksActive} {
-		networks, _, err := c.rpc.ConnectListAllNetworks(1, flags)
-		if err != nil {
-			// A daemon without the network driver still runs guests on bridges or in user mode.
-			break
-		}
+		// A daemon without the network driver has none, and still runs guests on bridges or in user mode.
+		networks, _, _ := c.rpc.ConnectListAllNetworks(1, flags)
 		for _, network := range networks {
 			u.Networks[network.Name] = flags == virt.ConnectListNetworksActive
 		}
