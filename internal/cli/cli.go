@@ -163,7 +163,7 @@ func (a *app) rootCommand() *cobra.Command {
 		a.changeCommand("plan", "Show and check what apply would change"),
 		a.changeCommand("apply", "Create and change machines to match the files"),
 		a.changeCommand("destroy", "Delete everything that the project made"),
-		a.recoverCommand(), a.adoptCommand())
+		a.doctorCommand(), a.recoverCommand(), a.adoptCommand())
 	add(groupMachines, "Machines:", a.lsCommand(), a.sshCommand(), a.sshConfigCommand(), a.logsCommand(),
 		a.attachCommand(), a.startCommand(), a.stopCommand(), a.restartCommand())
 	add(groupEngine, "Passed on to the engine:", a.engineCommands()...)

@@ -1,17 +1,23 @@
 package native
 
 import (
+	"errors"
 	"strings"
 
 	"github.com/hashicorp/terraform-plugin-framework/diag"
 	"github.com/hashicorp/terraform-plugin-framework/path"
 
 	"github.com/guestform/guestform/internal/machine"
+	"github.com/guestform/guestform/internal/project"
 )
 
 // fail reports each fault in err at the argument that it blames.
 func fail(diags *diag.Diagnostics, summary string, err error) bool {
 	for _, fault := range machine.Split(err) {
+		if holder, ok := errors.AsType[*machine.NameTakenError](fault); ok {
+			// The engine does not tell a provider the address that an import block needs.
+			holder.Address, _ = project.AddressOf(".", "guestform_"+holder.What, holder.Name)
+		}
 		if arg := machine.Blamed(fault); arg != "" {
 			diags.AddAttributeError(path.Root(arg), summary, sentence(fault.Error()))
 		} else {
