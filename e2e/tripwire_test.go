@@ -14,6 +14,7 @@ import (
 	"sync"
 	"syscall"
 	"testing"
+	"time"
 )
 
 // blow is a way for an apply to be cut short.
@@ -71,6 +72,10 @@ func (w *tripwire) see(write bool) {
 	}
 }
 
+// longestOutage outlasts the Proxmox client's retries of one request. It goes on
+// retrying the step for minutes.
+const longestOutage = 5 * time.Second
+
 // strike runs guestform in a process group of its own, and deals it a blow at a point.
 func (h *host) strike(how blow, at point, args ...string) (r result, writes int, fired bool) {
 	h.t.Helper()
@@ -78,9 +83,11 @@ func (h *host) strike(how blow, at point, args ...string) (r result, writes int,
 	cmd := h.cmd(h.binary, args...)
 	cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = &out, &out, &syscall.SysProcAttr{Setpgid: true}
 	started := make(chan struct{})
+	var outage *time.Timer
 	disarm := h.wire.arm(at, func() {
 		if <-started; how == disconnect {
 			h.setReachable(false)
+			outage = time.AfterFunc(longestOutage, func() { h.setReachable(true) })
 		} else if err := syscall.Kill(-cmd.Process.Pid, map[blow]syscall.Signal{kill: syscall.SIGKILL, interrupt: syscall.SIGINT}[how]); err != nil {
 			h.t.Error(err)
 		}
@@ -91,7 +98,9 @@ func (h *host) strike(how blow, at point, args ...string) (r result, writes int,
 	close(started)
 	_ = cmd.Wait() // the exit code is in the result
 	writes, fired = disarm()
-	h.setReachable(true)
+	if outage != nil && outage.Stop() {
+		h.setReachable(true)
+	}
 	return result{t: h.t, all: out.String(), code: cmd.ProcessState.ExitCode()}, writes, fired
 }
 
