@@ -50,6 +50,8 @@ func TestDoctorOfflineNeedsNothing(t *testing.T) {
 	p.try("doctor", "-offline").exits(1).says("main.tf:8: error:", "[size-unit]", `Fix: Write "2048MiB"`)
 	p.diagnoses("-offline -var ram=2G")
 	p.diagnoses("-var=ram=2G", ":0 error engine", "main.tf:5 error connection")
+	p.env = append(p.env, "TF_CLI_ARGS_plan=-var ram=2G")
+	p.diagnoses("-offline")
 	if entries, _ := os.ReadDir(p.dir); len(entries) != 1 {
 		t.Errorf("doctor left files: %v", entries)
 	}

@@ -17,6 +17,7 @@ import (
 	"github.com/guestform/guestform/internal/hypervisor"
 	"github.com/guestform/guestform/internal/machine"
 	"github.com/guestform/guestform/internal/owner"
+	"github.com/guestform/guestform/internal/project"
 )
 
 // Request says what to adopt into the project, which is the working directory.
@@ -30,7 +31,7 @@ type Request struct {
 	// StateFile is read in place of the project's own state.
 	StateFile string
 	// Variables are -var and -var-file, in the order that they were given.
-	Variables engine.Flags
+	Variables []project.Input
 
 	Project owner.Project
 	Engine  engine.Engine
@@ -63,7 +64,7 @@ type Remark struct{ Subject, Text string }
 type adoption struct {
 	Request
 	tree    tree
-	scope   *hcl.EvalContext
+	config  *project.Config
 	objects []*object
 	// sites are keyed by canonical URL.
 	sites map[string]*site
@@ -107,12 +108,12 @@ func Run(ctx context.Context, r Request) (Result, error) {
 }
 
 func (a *adoption) read(ctx context.Context) error {
-	root, err := a.tree.load(".", a.tofu())
+	_, err := a.tree.load(".", a.tofu())
 	if err != nil {
 		return err
 	}
 	a.stem = a.tree.freeStem()
-	if a.scope, err = newScope(root, a.Variables, a.Project.Workspace); err != nil {
+	if a.config, err = project.EvaluateAs(a.tofu(), ".", a.Variables...); err != nil {
 		return err
 	}
 	state, err := a.readState(ctx)
@@ -147,7 +148,7 @@ func (a *adoption) writeMachines() error {
 	root, path := a.tree.root(), a.stem+".tf"
 	a.add(root, path, "# Written by guestform adopt, and yours to edit. Once they are applied, the import\n"+
 		"# and removed blocks can go. Give a machine a real image before you ever replace it.")
-	name, required := root.providerName(nativeSource)
+	name, required := a.config.ProviderName(project.NativeSource)
 	if !required {
 		if err := a.requireProvider(); err != nil {
 			return err
@@ -185,7 +186,7 @@ func (a *adoption) writeMachines() error {
 
 // requireProvider adds guestform to required_providers, of which a module has only one.
 func (a *adoption) requireProvider() error {
-	entry, root := "guestform = { source = "+quote(nativeSource)+" }", a.tree.root()
+	entry, root := "guestform = { source = "+quote(project.NativeSource)+" }", a.tree.root()
 	existing := root.settings("required_providers", 0)
 	for _, b := range existing {
 		if expr := b.argument("guestform"); expr != nil {
@@ -198,7 +199,7 @@ func (a *adoption) requireProvider() error {
 	case existing[0].syntax != nil:
 		existing[0].addArgument(entry)
 	default:
-		entry = `"guestform": {"source": "` + nativeSource + `"}`
+		entry = `"guestform": {"source": "` + project.NativeSource + `"}`
 		if others, _ := existing[0].Body.JustAttributes(); len(others) > 0 {
 			entry += ","
 		}

@@ -20,6 +20,7 @@ import (
 	"github.com/guestform/guestform/internal/hypervisor"
 	"github.com/guestform/guestform/internal/machine"
 	"github.com/guestform/guestform/internal/owner"
+	"github.com/guestform/guestform/internal/project"
 )
 
 // These tests are about the files. Those in e2e run the real drivers and engines.
@@ -117,7 +118,7 @@ func TestRun(t *testing.T) {
 			has: files{"adopted.tf": `alias = "host_127_0_0_2"|provider = guestform.host_127_0_0_2`},
 		},
 		"the provider block's variables": {
-			Request: Request{URL: "https://127.0.0.2", Variables: engine.Flags{{Name: "var", Value: "secret=last"}}},
+			Request: Request{URL: "https://127.0.0.2", Variables: []project.Input{{Assignment: "secret=last"}}},
 			env:     files{"TF_VAR_pve": `{ host = "127.0.0.2" }`},
 			files: files{"terraform.tfvars": `secret = "first"`, "main.tf": `variable "secret" {}
 				variable "pve" { type = object({ host = string, id = optional(string, "me") }) }
@@ -148,7 +149,29 @@ func TestRun(t *testing.T) {
 		"the old provider's environment": {
 			Request: fromState, env: files{"PROXMOX_VE_API_TOKEN": "me=sesame", "PROXMOX_VE_ENDPOINT": "https://127.0.0.3/"},
 			files: files{"terraform.tfstate": state(a), "main.tf": blockA},
-			login: "me=sesame", has: files{"adopted.tf": `url = "https://127.0.0.3:8006"`, "": `GUESTFORM_TOKEN="$PROXMOX_VE_API_TOKEN"`},
+			login: "me=sesame", has: files{"adopted.tf": `url = "https://127.0.0.3:443"`, "": `GUESTFORM_TOKEN="$PROXMOX_VE_API_TOKEN"`},
+		},
+		"a provider block in a module, with for_each": {
+			Request: fromState, env: files{"PM_VE_API_TOKEN": "me=sesame"}, login: "me=sesame",
+			files: files{
+				"terraform.tfstate": state(strings.NewReplacer(`"provider[`, `"module.m.provider[`, `proxmox\"]`, `proxmox\"].site[\"y\"]`).Replace(inModule)),
+				"main.tf":           "module \"m\" {\n source = \"./m\"\n net = \"127.0.0.0/8\"\n}",
+				"m/main.tf": blockA + `variable "net" {}
+				provider "proxmox" {
+					alias    = "site"
+					for_each = { x = 4, y = 5 }
+					endpoint = "https://${cidrhost(var.net, each.value)}:8006"
+				}`,
+			},
+			has: files{"adopted.tf": `url = "https://127.0.0.5:8006"`, "": `GUESTFORM_TOKEN="$PM_VE_API_TOKEN"`},
+		},
+		"comments in depends_on": {
+			Request: fromState,
+			files: files{
+				"terraform.tfstate": state(a, stored("", "proxmox_file", "f", `"id":"snippet"`)),
+				"main.tf":           blockA + "output \"o\" {\n value = 1\n depends_on = [\n proxmox_file.f /* one, */, # two\n proxmox_vm.a, # three\n x.y, proxmox_file.f\n ]\n}\n",
+			},
+			has: files{"main.tf": "[\n  /* one, */ # two\n guestform_machine.a, # three\n x.y, \n ]"},
 		},
 		"a part that another guest needs stays": {
 			Request: Request{FromState: true, Names: []string{"100"}},

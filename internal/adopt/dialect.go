@@ -6,22 +6,14 @@ import (
 	"strings"
 
 	"github.com/guestform/guestform/internal/machine"
+	"github.com/guestform/guestform/internal/project"
 )
-
-// dialect is how another provider says where its hypervisor is, and how to log in.
-type dialect struct {
-	url, insecure, user, password setting
-	// token has the parts that are joined by "=".
-	token []setting
-}
-
-// setting is an argument of a provider block, and the variable that stands in for it.
-type setting struct{ argument, env string }
 
 // guestType is another provider's resource type for a guest.
 type guestType struct {
-	dialect
-	kind machine.Kind
+	// dialect is either line of its provider: both have the same settings.
+	dialect project.Dialect
+	kind    machine.Kind
 	// id names the attributes that may hold the guest's id, best first.
 	id []string
 }
@@ -30,28 +22,18 @@ type guestType struct {
 func shortType(name string) string { return strings.Replace(name, "_virtual_environment_", "_", 1) }
 
 func guestTypeOf(name string) (guestType, bool) {
-	bpg := dialect{
-		url: setting{"endpoint", "PROXMOX_VE_ENDPOINT"}, insecure: setting{"insecure", "PROXMOX_VE_INSECURE"},
-		user: setting{"username", "PROXMOX_VE_USERNAME"}, password: setting{"password", "PROXMOX_VE_PASSWORD"},
-		token: []setting{{"api_token", "PROXMOX_VE_API_TOKEN"}},
-	}
-	telmate := dialect{
-		url: setting{"pm_api_url", "PM_API_URL"}, insecure: setting{"pm_tls_insecure", "PM_TLS_INSECURE"},
-		user: setting{"pm_user", "PM_USER"}, password: setting{"pm_password", "PM_PASS"},
-		token: []setting{{"pm_api_token_id", "PM_API_TOKEN_ID"}, {"pm_api_token_secret", "PM_API_TOKEN_SECRET"}},
-	}
 	switch shortType(name) {
 	case "proxmox_vm", "proxmox_vm2", "proxmox_cloned_vm":
-		return guestType{bpg, machine.VM, []string{"id", "vm_id"}}, true
+		return guestType{project.BPG, machine.VM, []string{"id", "vm_id"}}, true
 	case "proxmox_container":
-		return guestType{bpg, machine.Container, []string{"id", "vm_id"}}, true
+		return guestType{project.BPG, machine.Container, []string{"id", "vm_id"}}, true
 	case "proxmox_vm_qemu":
-		return guestType{telmate, machine.VM, []string{"id", "vmid"}}, true
+		return guestType{project.Telmate3, machine.VM, []string{"id", "vmid"}}, true
 	case "proxmox_lxc", "proxmox_lxc_guest":
-		return guestType{telmate, machine.Container, []string{"id", "vmid", "guest_id"}}, true
+		return guestType{project.Telmate3, machine.Container, []string{"id", "vmid", "guest_id"}}, true
 	case "libvirt_domain":
 		// From 0.9, id is the number of the running domain.
-		return guestType{dialect{url: setting{"uri", "LIBVIRT_DEFAULT_URI"}}, machine.VM, []string{"uuid", "id"}}, true
+		return guestType{project.Libvirt09, machine.VM, []string{"uuid", "id"}}, true
 	}
 	return guestType{}, false
 }
@@ -71,17 +53,18 @@ func isAttachment(name string) bool {
 	return slices.Contains([]string{"proxmox_haresource", "proxmox_pool_membership", "proxmox_lxc_disk"}, shortType(name))
 }
 
-// providerAddress is a provider configuration, as the state names it.
-type providerAddress struct{ module, source, alias string }
+// providerAddress is a provider configuration, as the state names it. Its parts
+// are spelt as in project.Provider.
+type providerAddress struct{ module, source, alias, key string }
 
-var providerForm = regexp.MustCompile(`^(?:(.*)\.)?provider\["(?:[^"]*/)?([^"/]+/[^"/]+)"\](?:\.([\w-]+))?`)
+var providerForm = regexp.MustCompile(`^(.*\.)?provider\["(?:[^"]*/)?([^"/]+/[^"/]+)"\](?:\.([\w-]+)(\[.*\])?)?`)
 
 func parseProvider(text string) providerAddress {
 	parts := providerForm.FindStringSubmatch(text)
 	if parts == nil {
 		return providerAddress{}
 	}
-	return providerAddress{parts[1], strings.ToLower(parts[2]), parts[3]}
+	return providerAddress{parts[1], strings.ToLower(parts[2]), parts[3], parts[4]}
 }
 
 // twinsOf returns the attributes of a guestform_machine that may mean what one of

@@ -11,7 +11,8 @@ import (
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 	"github.com/hashicorp/hcl/v2/hclwrite"
-	"github.com/hashicorp/hcl/v2/json"
+
+	"github.com/guestform/guestform/internal/project"
 )
 
 const byteOrderMark = "\ufeff"
@@ -46,17 +47,11 @@ func readFile(path string) (*file, error) {
 func (f *file) isJSON() bool { return strings.HasSuffix(f.path, ".json") }
 
 func (f *file) parse(text []byte) (hcl.Body, error) {
-	var parsed *hcl.File
-	var diags hcl.Diagnostics
-	if f.isJSON() {
-		parsed, diags = json.Parse(text, f.path)
-	} else {
-		parsed, diags = hclsyntax.ParseConfig(text, f.path, hcl.InitialPos)
-	}
+	body, diags := project.ParseAsWritten(f.path, text)
 	if diags.HasErrors() {
 		return nil, diags[0]
 	}
-	return parsed.Body, nil
+	return body, nil
 }
 
 func (f *file) source(r hcl.Range) string { return string(r.SliceBytes(f.text)) }
@@ -66,6 +61,15 @@ func (f *file) replace(r hcl.Range, text string) {
 }
 
 func (f *file) insert(at hcl.Pos, text string) { f.replace(hcl.Range{Start: at, End: at}, text) }
+
+// removeElement takes an element out of a list, with its comma and no comment.
+func (f *file) removeElement(element, list hcl.Range) {
+	f.replace(element, "")
+	rest, _ := hclsyntax.LexExpression(f.text[element.End.Byte:list.End.Byte], f.path, element.End)
+	if i := slices.IndexFunc(rest, func(t hclsyntax.Token) bool { return t.Type == hclsyntax.TokenComma }); i >= 0 {
+		f.replace(rest[i].Range, "")
+	}
+}
 
 // edited returns the file with its edits, in its own line ends. One that was
 // formatted stays so.
@@ -130,15 +134,24 @@ func (b block) argument(name string) hcl.Expression {
 // lifecycle returns the constant value of a lifecycle argument, as text.
 func (b block) lifecycle(name string) string {
 	for _, inner := range b.blocks("lifecycle", 0) {
-		text, _ := textOf(inner.argument(name), nil)
-		return text
+		return constant(inner.argument(name))
 	}
 	return ""
 }
 
+// constant returns the text of an expression that refers to nothing, or "".
+func constant(expr hcl.Expression) string {
+	if expr == nil {
+		return ""
+	}
+	value, _ := expr.Value(nil) // what fails is unknown
+	return asText(value)
+}
+
 // target returns the address that an argument such as `to` names, without keys.
-func (b block) target(name string) string {
-	expr := b.argument(name)
+func (b block) target(name string) string { return targetOf(b.argument(name)) }
+
+func targetOf(expr hcl.Expression) string {
 	for {
 		switch e := expr.(type) {
 		case nil:

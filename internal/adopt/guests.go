@@ -8,11 +8,12 @@ import (
 	"strings"
 
 	"github.com/hashicorp/hcl/v2"
-	"github.com/zclconf/go-cty/cty"
+	"github.com/hashicorp/hcl/v2/hclsyntax"
 
 	"github.com/guestform/guestform/internal/cloudinit"
 	"github.com/guestform/guestform/internal/hypervisor"
 	"github.com/guestform/guestform/internal/machine"
+	"github.com/guestform/guestform/internal/project"
 )
 
 // guest is a machine that is, or will be, a guestform_machine of the project.
@@ -32,7 +33,7 @@ func describe(l machine.Listing) string { return fmt.Sprintf("%q (%s)", l.Name, 
 
 // chooseListed picks the guests that were named, or else all that are free.
 func (a *adoption) chooseListed(ctx context.Context) error {
-	s, err := a.site(ctx, login{Config: hypervisor.Config{URL: a.URL}})
+	s, err := a.site(ctx, login{Login: project.Login{Config: hypervisor.Config{URL: a.URL}}})
 	if err != nil {
 		return err
 	}
@@ -123,43 +124,21 @@ func (a *adoption) holder(l machine.Listing) (address, how string) {
 			return o.Address, "it is in the state as " + o.Address
 		}
 	}
-	for _, b := range a.tree.root().blocks("import", 0) {
-		names := strings.Split(b.target("to"), ".")
-		kind := names[max(len(names)-2, 0)]
-		_, old := guestTypeOf(kind)
-		for _, id := range a.importIDs(b) {
-			if kind == machineType && (id == l.ID || id == l.Name || strings.EqualFold(id, l.PublicID)) {
-				address = strings.Trim(b.file.source(b.argument("to").Range()), `"`)
-			}
-			if address != "" || old && lastPart(id) == l.PublicID && !a.FromState {
-				return address, "the import block at " + position(b.DefRange) + " has it"
-			}
+	for _, i := range a.config.Imports {
+		to, _ := hclsyntax.ParseExpression([]byte(i.To), "", hcl.InitialPos)
+		names := strings.Split(targetOf(to), ".")
+		kind, id := names[max(len(names)-2, 0)], i.ID.String()
+		switch _, old := guestTypeOf(kind); {
+		case !i.ID.IsKnown():
+			a.notef("The id of the import block at %s cannot be worked out: check that it is none of the guests above.", i.At)
+		case id == "":
+		case kind == machineType && (id == l.ID || id == l.Name || strings.EqualFold(id, l.PublicID)):
+			return i.To, fmt.Sprintf("the import block at %s has it", i.At)
+		case old && lastPart(id) == l.PublicID && !a.FromState:
+			return "", fmt.Sprintf("the import block at %s has it", i.At)
 		}
 	}
 	return "", ""
-}
-
-// importIDs returns the ids that an import block is known to import.
-func (a *adoption) importIDs(b block) (ids []string) {
-	scopes := []*hcl.EvalContext{a.scope}
-	if expr := b.argument("for_each"); expr != nil {
-		if all, diags := expr.Value(a.scope); !diags.HasErrors() && all.IsKnown() && !all.IsNull() && all.CanIterateElements() {
-			scopes = nil
-			for key, value := range all.Elements() {
-				scope := a.scope.NewChild()
-				scope.Variables = map[string]cty.Value{"each": cty.ObjectVal(map[string]cty.Value{"key": key, "value": value})}
-				scopes = append(scopes, scope)
-			}
-		}
-	}
-	for _, scope := range scopes {
-		if id, known := textOf(b.argument("id"), scope); !known {
-			a.notef("The id of the import block at %s cannot be worked out: check that it is none of the guests above.", position(b.DefRange))
-		} else if id != "" {
-			ids = append(ids, id)
-		}
-	}
-	return ids
 }
 
 // take reads l and adds it to the guests to write, with a label made from name.

@@ -38,13 +38,13 @@ func (t *tree) load(dir string, tofu bool) (*module, error) {
 	if i := slices.IndexFunc(*t, func(m *module) bool { return m.dir == dir }); i >= 0 {
 		return (*t)[i], nil
 	}
-	listed, err := project.Load(dir, tofu)
+	names, err := project.ConfigFiles(dir, tofu)
 	if err != nil {
 		return nil, fmt.Errorf("cannot read the module in %s: %w", dir, err)
 	}
 	m := &module{dir: dir, calls: map[string]*call{}}
 	*t = append(*t, m)
-	for _, name := range listed.Files {
+	for _, name := range names {
 		f, err := readFile(filepath.Join(dir, name))
 		if err != nil {
 			return nil, err
@@ -57,8 +57,7 @@ func (t *tree) load(dir string, tofu bool) (*module, error) {
 		}
 		if expr := b.argument("source"); expr != nil {
 			c := m.calls[b.Labels[0]]
-			source, _ := textOf(expr, nil)
-			if inner, inside := within(dir, source); !inside {
+			if inner, inside := within(dir, constant(expr)); !inside {
 				c.child = nil
 			} else if c.child, err = t.load(inner, tofu); err != nil {
 				return nil, err
@@ -99,24 +98,6 @@ func (m *module) declarations(address string) []block {
 		return slices.DeleteFunc(m.blocks("module", 1), func(b block) bool { return b.Labels[0] != name })
 	}
 	return slices.DeleteFunc(m.blocks("resource", 2), func(b block) bool { return strings.Join(b.Labels, ".") != address })
-}
-
-// providerName returns what m calls the provider "namespace/type", and whether
-// required_providers has it.
-func (m *module) providerName(source string) (string, bool) {
-	for _, b := range m.settings("required_providers", 0) {
-		entries, _ := b.Body.JustAttributes()
-		for name, entry := range entries {
-			pairs, _ := hcl.ExprMap(entry.Expr)
-			for _, pair := range pairs {
-				key, _ := textOf(pair.Key, nil)
-				if value, _ := textOf(pair.Value, nil); key == "source" && strings.HasSuffix("/"+strings.ToLower(value), "/"+source) {
-					return name, true
-				}
-			}
-		}
-	}
-	return source[strings.IndexByte(source, '/')+1:], false
 }
 
 // freeStem returns a name for adopt's file, local value and variable that none of

@@ -108,25 +108,26 @@ func (r redirection) unitOf(m *module, traversal hcl.Traversal) *unit {
 }
 
 // dependsOn names the new machines in place of the old, where they can be seen.
-// The rest exists already, so nothing has to wait for it.
+// The rest exists already, so nothing has to wait for it. Comments in the list stay.
 func (r redirection) dependsOn(m *module, f *file, list *hclsyntax.TupleConsExpr) {
-	var entries []string
-	changed := false
+	var named []string
 	for _, expr := range list.Exprs {
 		u := r.unitOf(m, firstTraversal(expr))
 		if u == nil {
-			entries = append(entries, f.source(expr.Range()))
 			continue
 		}
-		changed = true
+		before := len(named)
 		for _, o := range u.objects {
-			if m == r.tree.root() && o.guest.inRoot() && !slices.Contains(entries, o.guest.address) {
-				entries = append(entries, o.guest.address)
+			if m == r.tree.root() && o.guest.inRoot() && !slices.Contains(named, o.guest.address) {
+				named = append(named, o.guest.address)
 			}
 		}
-	}
-	if changed {
-		r.rewrite(f, list.Range(), "["+strings.Join(entries, ", ")+"]")
+		if len(named) > before {
+			r.rewrite(f, expr.Range(), strings.Join(named[before:], ", "))
+			continue
+		}
+		f.removeElement(expr.Range(), list.Range())
+		r.result.Rewritten = append(r.result.Rewritten, Remark{position(expr.Range()), f.source(expr.Range()) + " is out of depends_on"})
 	}
 }
 

@@ -10,6 +10,7 @@ import (
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 	"github.com/hashicorp/hcl/v2/hclwrite"
 	"github.com/zclconf/go-cty/cty"
+	"github.com/zclconf/go-cty/cty/convert"
 )
 
 // repeatedSigil matches where doubling the last "$" or "%" would be ambiguous.
@@ -32,6 +33,17 @@ func quoteAll[T ~string](texts []T) string {
 		quoted[i] = quote(string(text))
 	}
 	return "[" + strings.Join(quoted, ", ") + "]"
+}
+
+// asText returns a string, number or bool as text, and anything else as "".
+func asText(value cty.Value) string {
+	if value == cty.NilVal || value.IsNull() || !value.IsKnown() {
+		return ""
+	}
+	if text, err := convert.Convert(value, cty.String); err == nil {
+		return text.AsString()
+	}
+	return ""
 }
 
 // objectKey returns name as the key of an HCL object.

@@ -15,6 +15,7 @@ import (
 
 func (a *app) adoptCommand() *cobra.Command {
 	var r adopt.Request
+	var variables engine.Flags
 	cmd := &cobra.Command{
 		Use: "adopt [NAME...]", Short: "Write the configuration for guests that were made elsewhere",
 		Long: "Write resources and import blocks for guests made by hand or by another provider, so that the\n" +
@@ -23,39 +24,30 @@ func (a *app) adoptCommand() *cobra.Command {
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: func(cmd *cobra.Command, names []string) error {
 			r.Names = names
-			return a.adopt(cmd.Context(), r)
+			return a.adopt(cmd.Context(), r, variables)
 		},
 	}
 	flags := cmd.Flags()
 	flags.BoolVar(&r.FromState, "from-state", false, "take over the bpg, Telmate or libvirt guests in the state, and retire their resources")
 	flags.StringVar(&r.URL, "url", "", "the hypervisor's `address`, in place of the project's")
 	flags.StringVar(&r.StateFile, "state", "", "read this state `file`, not the project's own")
-	for name, usage := range map[string]string{
-		"var": "set a variable that a provider block needs, as `NAME=VALUE`", "var-file": "read such variables from this `file`",
-	} {
-		flags.Func(name, usage, func(value string) error {
-			r.Variables = append(r.Variables, engine.Flag{Name: name, Value: value, HasValue: true})
-			return nil
-		})
-	}
+	addVariableFlags(cmd, &variables)
 	return cmd
 }
 
-func (a *app) adopt(ctx context.Context, r adopt.Request) error {
+func (a *app) adopt(ctx context.Context, r adopt.Request, variables engine.Flags) error {
 	scratch, err := os.MkdirTemp("", "guestform-adopt-")
 	if err != nil {
 		return fmt.Errorf("the temporary folder must be writable: %w", err)
 	}
 	defer os.RemoveAll(scratch)
-	// The next plan gets these from TF_CLI_ARGS.
-	inherited, _, err := engine.ParseArgs("plan", nil)
-	if err != nil {
+	if variables, err = variablesOfPlan(variables); err != nil {
 		return err
 	}
-	if r.Variables, err = copyPipedVarFiles(append(inherited.Only("var", "var-file"), r.Variables...), scratch); err != nil {
+	if variables, err = copyPipedVarFiles(variables, scratch); err != nil {
 		return err
 	}
-	s, err := a.openSession(ctx, r.Variables)
+	s, err := a.openSession(ctx, variables)
 	if err != nil {
 		return err
 	}
@@ -63,7 +55,7 @@ func (a *app) adopt(ctx context.Context, r adopt.Request) error {
 	if r.Project, err = owner.OpenProject("."); err != nil {
 		return err
 	}
-	r.Engine, r.Open = s.Engine, a.Open
+	r.Engine, r.Open, r.Variables = s.Engine, a.Open, projectInputs(variables)
 	r.PullState = func(ctx context.Context) ([]byte, error) { return s.capture(ctx, []string{"state", "pull"}) }
 	result, err := adopt.Run(ctx, r)
 	if several, is := err.(interface{ Unwrap() []error }); is { //nolint:errorlint // only a list at the top is split

@@ -15,6 +15,7 @@ import (
 func (a *app) doctorCommand() *cobra.Command {
 	opts := doctor.Options{Dir: "."}
 	var asJSON bool
+	var variables engine.Flags
 	cmd := &cobra.Command{
 		Use: "doctor", Short: "Check the project's files and its hypervisors, and say how to mend them",
 		Long: "Check the project's files and its hypervisors, and say how to mend them.\n" +
@@ -22,7 +23,11 @@ func (a *app) doctorCommand() *cobra.Command {
 			"It changes nothing, and exits with 1 only if it finds an error.",
 		Args: arity(0, 0), ValidArgsFunction: cobra.NoFileCompletions, SuggestFor: []string{"check", "lint", "diagnose"},
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			opts.Origin = a.origin
+			all, err := variablesOfPlan(variables)
+			if err != nil {
+				return err
+			}
+			opts.Origin, opts.Inputs = a.origin, projectInputs(all)
 			report, err := doctor.Examine(cmd.Context(), opts)
 			if err != nil {
 				return err
@@ -41,15 +46,35 @@ func (a *app) doctorCommand() *cobra.Command {
 	flags := cmd.Flags()
 	flags.BoolVar(&opts.Offline, "offline", false, "check only the files: needs no init, engine or network")
 	flags.BoolVar(&asJSON, "json", false, "write {findings: [{severity, code, file, line, message, fix}]}")
-	flags.Func("var", "set a variable, as `NAME=VALUE`", func(text string) error {
-		opts.Inputs = append(opts.Inputs, project.Input{Assignment: text})
-		return nil
-	})
-	flags.Func("var-file", "read variables from `FILE`", func(path string) error {
-		opts.Inputs = append(opts.Inputs, project.Input{File: path})
-		return nil
-	})
+	addVariableFlags(cmd, &variables)
 	return cmd
+}
+
+// addVariableFlags collects -var and -var-file in the order that they are given.
+func addVariableFlags(cmd *cobra.Command, given *engine.Flags) {
+	for name, usage := range map[string]string{"var": "set a variable, as `NAME=VALUE`", "var-file": "read variables from `FILE`"} {
+		cmd.Flags().Func(name, usage, func(value string) error {
+			*given = append(*given, engine.Flag{Name: name, Value: value, HasValue: true})
+			return nil
+		})
+	}
+}
+
+// variablesOfPlan puts first what a plan would get from TF_CLI_ARGS.
+func variablesOfPlan(given engine.Flags) (engine.Flags, error) {
+	inherited, _, err := engine.ParseArgs("plan", nil)
+	return append(inherited.Only("var", "var-file"), given...), err
+}
+
+func projectInputs(variables engine.Flags) (inputs []project.Input) {
+	for _, flag := range variables {
+		if flag.Name == "var" {
+			inputs = append(inputs, project.Input{Assignment: flag.Value})
+		} else {
+			inputs = append(inputs, project.Input{File: flag.Value})
+		}
+	}
+	return inputs
 }
 
 func writeReport(out io.Writer, report doctor.Report) {

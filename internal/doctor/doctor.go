@@ -143,7 +143,7 @@ func (e *exam) checked(format string, a ...any) {
 // the engine would look for in its default namespace.
 func (e *exam) checkSource(r *project.Resource) {
 	name, _ := strings.CutPrefix(r.Provider.Source, "hashicorp/")
-	source := map[string]string{"guestform": "guestform/guestform", "libvirt": "dmacvicar/libvirt", "proxmox": "bpg/proxmox"}[name]
+	source := map[string]string{"guestform": project.NativeSource, "libvirt": "dmacvicar/libvirt", "proxmox": "bpg/proxmox"}[name]
 	if slices.Contains([]string{"proxmox_vm_qemu", "proxmox_lxc", "proxmox_pool", "proxmox_cloud_init_disk"}, r.Type) && source != "" {
 		source = "Telmate/proxmox"
 	}

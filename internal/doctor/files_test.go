@@ -13,7 +13,7 @@ func traps() map[string]tree {
 		"pasted text": {"main.tf": usesNative + `resource "guestform_machine" "a" {
 ⟦` + "\u00a0\u00a0" + `¦  ⟧name = "a" ⟪error pasted-character⟫
 ⟦` + "\u00a0\u00a0" + `¦  ⟧image = ⟦“debian:13”¦"debian:13"⟧ ⟪error pasted-character⟫
-  description = "no` + "\u00a0" + `break ${join(⟦\",\"¦","⟧, ["x"])}" ⟪error escaped-quote⟫
+  description = "no` + "\u00a0" + `break ${join(⟦\",\"¦","⟧, [{ a = "x" }[⟦\"a\"¦"a"⟧]])}" ⟪error escaped-quote⟫
   memory = ⟦2048¦"2gib"⟧ ⟪error size-unit⟫
 }`},
 		"syntax": {
@@ -35,6 +35,17 @@ locals {
 module "m" { source = "./⟦absent¦m⟧" } ⟪error missing-file⟫`,
 			"m/main.tf": "", "run.tpl": "#!/bin/sh\necho ⟦¦$⟧${HOME} ⟪error template⟫\n",
 			"prod.tfvars": "gateway = \"x\"\nkey = ⟦file(\"k.pub\")¦\"k.pub\"⟧ ⟪error tfvars-expression⟫\n",
+		},
+		"types of variables": {
+			"main.tf": `variable "wait" { type = number }
+resource "terraform_data" "a" {}
+module "m" {
+  source = "./m"
+  names  = ⟦"a"¦["a"]⟧ ⟪error variable-type⟫
+  whole  = terraform_data.a
+}`,
+			"m/main.tf":        "variable \"names\" { type = list(string) }\nvariable \"whole\" { type = object({ id = string }) }",
+			"terraform.tfvars": `wait = ⟦"60s"¦"60"⟧ ⟪error variable-type⟫`,
 		},
 		"no source": {
 			"main.tf":   usesLibvirt08 + `module "m" { source = "./m" }`,

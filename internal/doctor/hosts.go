@@ -5,10 +5,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/url"
 	"os"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -47,8 +45,6 @@ type host struct {
 	users    []*project.Resource
 	// at is where the files name it, if they do.
 	at project.Position
-	// unknown names the settings that cannot be evaluated.
-	unknown []string
 }
 
 func (h *host) native() bool { return h.provider.Dialect == project.Native }
@@ -56,25 +52,6 @@ func (h *host) native() bool { return h.provider.Dialect == project.Native }
 // managed returns the resources on h of these kinds.
 func (h *host) managed(kinds ...string) []*project.Resource {
 	return slices.DeleteFunc(slices.Clone(h.users), func(r *project.Resource) bool { return r.Data || !slices.Contains(kinds, kind(r)) })
-}
-
-// setting returns an argument of the provider, or else the first of the variables that is set.
-func (h *host) setting(name string, variables ...string) string {
-	v := h.provider.Get(name)
-	if !v.IsKnown() {
-		h.unknown = append(h.unknown, name)
-	}
-	text := v.String()
-	for _, variable := range variables {
-		text = cmp.Or(text, os.Getenv(variable))
-	}
-	return text
-}
-
-// address is setting for the argument that names the hypervisor.
-func (h *host) address(name string, variables ...string) string {
-	h.at = h.provider.Get(name).At
-	return h.setting(name, variables...)
 }
 
 func (e *exam) checkHosts(ctx context.Context) {
@@ -87,29 +64,26 @@ func (e *exam) checkHosts(ctx context.Context) {
 		providers = []*project.Provider{{Dialect: project.Native}}
 	}
 	for _, p := range providers {
-		h := &host{exam: e, provider: p, at: p.At}
+		h := &host{exam: e, provider: p, at: p.Get(p.Dialect.Settings().URL.Argument).At}
+		login := p.Dialect.Login(p.Value)
+		// Guessing at a setting could send a login to the wrong host.
+		if login.Unknown != nil {
+			h.add(Info, NotChecked, p.Get(login.Unknown[0]).At, fmt.Sprintf("The hypervisor was not checked, as the provider's %s cannot be worked out from the files.", login.Unknown[0]),
+				"If it comes from a variable, give that with -var, -var-file or TF_VAR_.")
+			continue
+		}
 		h.users = slices.DeleteFunc(slices.Clone(e.Resources), func(r *project.Resource) bool { return r.Provider != p })
 		ctx, cancel := context.WithTimeout(ctx, hostPatience)
 		switch p.Dialect {
 		case project.Native:
-			h.checkOwn(ctx)
+			h.checkOwn(ctx, login.Config)
 		case project.Libvirt08, project.Libvirt09:
-			h.checkURI(ctx)
+			h.checkURI(ctx, cmp.Or(login.URL, "qemu:///system"))
 		default:
-			h.checkEndpoint(ctx)
+			h.checkEndpoint(ctx, login.Config)
 		}
 		cancel()
 	}
-}
-
-// evaluated reports whether every setting that was read is known. Guessing at
-// one could send a login to the wrong host.
-func (h *host) evaluated() bool {
-	if h.unknown != nil {
-		h.add(Info, NotChecked, h.provider.Get(h.unknown[0]).At, fmt.Sprintf("The hypervisor was not checked, as the provider's %s cannot be worked out from the files.", h.unknown[0]),
-			"If it comes from a variable, give that with -var, -var-file or TF_VAR_.")
-	}
-	return h.unknown == nil
 }
 
 func (h *host) unreachable(err error) {
@@ -121,22 +95,7 @@ func (h *host) unreachable(err error) {
 }
 
 // checkOwn checks the hypervisor of the native provider.
-func (h *host) checkOwn(ctx context.Context) {
-	cfg := hypervisor.Config{
-		URL: h.address("url"), Token: h.setting("token"), User: h.setting("user"), Password: h.setting("password"),
-		CAFile: h.setting("ca_file"), Fingerprint: h.setting("fingerprint"), Accelerator: h.setting("accelerator", "GUESTFORM_ACCELERATOR"),
-	}
-	if insecure, err := strconv.ParseBool(h.setting("insecure")); err == nil {
-		cfg.Insecure = &insecure
-	}
-	for _, endpoint := range h.provider.Each("endpoints") {
-		if text, known := endpoint.Text(); known {
-			cfg.Endpoints = append(cfg.Endpoints, text)
-		}
-	}
-	if !h.evaluated() {
-		return
-	}
+func (h *host) checkOwn(ctx context.Context, cfg hypervisor.Config) {
 	driver, err := hypervisor.Open(cfg)
 	if err != nil {
 		h.refused(err)
@@ -152,11 +111,7 @@ func (h *host) checkOwn(ctx context.Context) {
 }
 
 // checkURI checks the hypervisor of dmacvicar/libvirt.
-func (h *host) checkURI(ctx context.Context) {
-	uri := cmp.Or(h.address("uri", "LIBVIRT_DEFAULT_URI"), "qemu:///system")
-	if !h.evaluated() {
-		return
-	}
+func (h *host) checkURI(ctx context.Context, uri string) {
 	target, err := dial.Parse(uri)
 	if err != nil {
 		// That provider has transports and parameters of its own.
@@ -171,46 +126,24 @@ func (h *host) checkURI(ctx context.Context) {
 
 // checkEndpoint checks the cluster of bpg/proxmox or Telmate/proxmox, with that
 // provider's login and never with guestform's.
-func (h *host) checkEndpoint(ctx context.Context) {
-	var cfg api.Config
-	var endpoint, insecure, variables string
-	if h.provider.Dialect == project.BPG {
-		setting := func(name string) string {
-			return h.setting(name, "PROXMOX_VE_"+strings.ToUpper(name), "PM_VE_"+strings.ToUpper(name))
+func (h *host) checkEndpoint(ctx context.Context, login hypervisor.Config) {
+	p := h.provider
+	if login.URL == "" || login.Token == "" && login.Password == "" {
+		var arguments, variables []string
+		settings := p.Dialect.Settings()
+		for _, s := range append([]project.Setting{settings.URL}, settings.Token...) {
+			arguments, variables = append(arguments, s.Argument), append(variables, s.Variables[0])
 		}
-		h.at, variables = h.provider.Get("endpoint").At, "endpoint and api_token, or PROXMOX_VE_ENDPOINT and PROXMOX_VE_API_TOKEN"
-		endpoint, insecure = setting("endpoint"), setting("insecure")
-		if cfg.Token = setting("api_token"); cfg.Token == "" {
-			cfg.User, cfg.Password = setting("username"), setting("password")
-		}
-	} else {
-		variables = "pm_api_url, pm_api_token_id and pm_api_token_secret, or the same in capitals as variables"
-		endpoint, insecure = h.address("pm_api_url", "PM_API_URL"), h.setting("pm_tls_insecure", "PM_TLS_INSECURE")
-		if id := h.setting("pm_api_token_id", "PM_API_TOKEN_ID"); id != "" {
-			cfg.Token = id + "=" + h.setting("pm_api_token_secret", "PM_API_TOKEN_SECRET")
-		} else {
-			cfg.User, cfg.Password = h.setting("pm_user", "PM_USER"), h.setting("pm_password", "PM_PASS")
-		}
-		// Its 2.9 releases, alone, verify certificates only when they are told to.
-		if h.provider.Dialect == project.Telmate2 && strings.HasPrefix(cmp.Or(h.provider.Version, "2.9"), "2.9") {
-			insecure = cmp.Or(insecure, "true")
-		}
-	}
-	if !h.evaluated() {
+		h.add(Warning, NotChecked, h.at, "The hypervisor was not checked, as the provider has no address, or neither a token nor a password.",
+			fmt.Sprintf("Set %s, or %s.", strings.Join(arguments, " and "), strings.Join(variables, " and ")))
 		return
 	}
-	if endpoint == "" || cfg.Token == "" && cfg.Password == "" {
-		h.add(Warning, NotChecked, h.at, "The hypervisor was not checked, as the provider has no address, or neither a token nor a password.", "Set "+variables+".")
-		return
+	// Telmate's 2.9 releases, alone, verify certificates only when they are told to.
+	insecure := p.Dialect == project.Telmate2 && strings.HasPrefix(cmp.Or(p.Version, "2.9"), "2.9")
+	if login.Insecure != nil {
+		insecure = *login.Insecure
 	}
-	// To these providers, an address without a port means HTTPS's own.
-	if u, err := url.Parse(strings.TrimSpace(endpoint)); err == nil && u.Scheme == "https" && u.Hostname() != "" && u.Port() == "" {
-		u.Host += ":443"
-		endpoint = u.String()
-	}
-	cfg.Endpoints = []string{endpoint}
-	cfg.Insecure, _ = strconv.ParseBool(insecure)
-	client, err := api.New(cfg)
+	client, err := api.New(api.Config{Endpoints: []string{login.URL}, Token: login.Token, User: login.User, Password: login.Password, Insecure: insecure})
 	if err != nil {
 		h.unreachable(err)
 		return

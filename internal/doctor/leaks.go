@@ -20,26 +20,40 @@ type leak struct {
 	name string
 }
 
+const tokenSecret = `[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}`
+
 var (
-	secretName = regexp.MustCompile(`(?i)(password|passwd|passphrase|(^|[_.-])(pass|pwd|token|secret|api_?key|secret_key|auth_ticket))(_wo|_value)?$`)
+	secretName = regexp.MustCompile(`(?i)(password|passwd|passphrase|(^|[_.-])(pass|pwd?|token|secret|api_?key|secret_key|auth_ticket))(_wo|_value)?$`)
+	wordStart  = regexp.MustCompile(`([a-z0-9])([A-Z])`)
 	// These tell themselves in any file.
-	proxmoxToken = regexp.MustCompile(`@[\w.-]+![\w.-]+=([0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12})`)
+	proxmoxToken = regexp.MustCompile(`@[\w.-]+![\w.-]+=(` + tokenSecret + `)`)
+	urlPassword  = regexp.MustCompile(`\w://[^\s/:@"']+:([^\s/@"']+)@\w`)
 	privateKey   = regexp.MustCompile(`-----BEGIN [A-Z ]*PRIVATE KEY-----(?:\s|\\[nr])+[A-Za-z0-9+/]{40}`)
 
-	shellAssignment = regexp.MustCompile(`^\s*(?:export\s+|set\s+|\$env:)?(\w+)\s*=\s*("[^"]*"|'[^']*'|[^\s#]*)`)
-	yamlAssignment  = regexp.MustCompile(`^\s*(?:-\s+)?(\w+):\s+("[^"]*"|'[^']*'|[^\s#]+)\s*(?:#.*)?$`)
-	jsonAssignment  = regexp.MustCompile(`"(\w+)"\s*:\s*"((?:[^"\\]|\\.)*)"`)
+	// tokenEnd is the secret of a Proxmox token whose id is interpolated.
+	tokenEnd = regexp.MustCompile(`\}=(` + tokenSecret + `)`)
+
+	// lineAssignment is NAME = VALUE as a line of its own, and wordAssignment NAME=VALUE anywhere in one.
+	lineAssignment = regexp.MustCompile(`^\s*(?:export\s+|set\s+|\$env:)?(\w+)\s*[:?]?=\s*("[^"]*"|'[^']*'|[^\s#]*)`)
+	wordAssignment = regexp.MustCompile(`[\s'"](\w+)=("[^"]*"|'[^']*'|[^\s#'"]*)`)
+	yamlAssignment = regexp.MustCompile(`^\s*(?:-\s+)?(\w+):\s+("[^"]*"|'[^']*'|[^\s#]+)\s*(?:#.*)?$`)
+	jsonAssignment = regexp.MustCompile(`"(\w+)"\s*:\s*"((?:[^"\\]|\\.)*)"`)
 	// quotedAssignment serves for a file that does not parse.
 	quotedAssignment = regexp.MustCompile(`^\s*"?(\w+)"?\s*[=:]\s*"([^"]*)"`)
+	// commentedAssignment is a line of HCL that is commented out.
+	commentedAssignment = regexp.MustCompile(`^\s*(?:#|//)+\s*(\w+)\s*=\s*"([^"]*)"`)
 	// accountLine is an entry of cloud-init's chpasswd list.
 	accountLine = regexp.MustCompile(`^\s*(?:-\s+)?[a-z_][\w-]*:(\S+)\s*$`)
 
-	reference   = regexp.MustCompile(`^[$%~<(\[|>!*&]\S*$|^\.{0,2}/\S*/|[$%]\{|\$\(|\{\{|^<.*>$|^(op|vault|ref\+\w+|https?|file)://|^ENC\[|^sealed:|` + "`")
-	placeholder = regexp.MustCompile(`(?i)your|votre|change[-_ ]?(me|it|this)|replace|example|placeholder|redacted|dummy|todo|fixme|xxxx|\.\.\.|\*\*\*`)
+	// unquotedSyntax is a value that a shell or YAML reads as a variable, a tag, an alias or a block.
+	unquotedSyntax = regexp.MustCompile(`^[$%<(\[{|>!*&]`)
+	version        = regexp.MustCompile(`^[\^~<>=v]*\d+\.\d`)
+	reference      = regexp.MustCompile(`^\$\w+(\$|$)|^%\w+%$|^~\w*/|^\[.*\]$|^\.{0,2}/\S*/|[$%]\{|\$\(|\{\{|^<.*>$|^(op|vault|ref\+\w+|https?|file)://|^ENC\[|^sealed:|` + "`")
+	placeholder    = regexp.MustCompile(`(?i)your|votre|change[-_ ]?(me|it|this)|replace|example|placeholder|redacted|dummy|todo|fixme|xxxx|\.\.\.|\*\*\*`)
 )
 
 func isSecretName(name string) bool {
-	return secretName.MatchString(name) && !strings.EqualFold(name, "lock_passwd")
+	return secretName.MatchString(wordStart.ReplaceAllString(name, "${1}_$2")) && !strings.EqualFold(name, "lock_passwd")
 }
 
 // isRealSecret tells a secret from a reference, a hash, a switch and a placeholder.
@@ -66,12 +80,30 @@ func hasExtension(name string, extensions ...string) bool {
 }
 
 func isConfiguration(name string) bool { return hasExtension(name, ".tf", ".tofu") }
-func isValues(name string) bool        { return hasExtension(name, ".tfvars", ".tfbackend") }
 func isState(name string) bool         { return strings.Contains(path.Base(name), ".tfstate") }
 
-func isShell(name string) bool {
+// isValues takes copies too, such as terraform.tfvars.bak.
+func isValues(name string) bool {
+	return strings.Contains(path.Base(name), ".tfvars") || hasExtension(name, ".tfbackend", ".hcl")
+}
+
+func isShell(name string, data []byte) bool {
 	base := path.Base(name)
-	return strings.HasPrefix(base, ".env") || base == "env" || hasExtension(base, ".env", ".sh", ".ps1", ".rc")
+	first, _, _ := bytes.Cut(data, []byte("\n"))
+	return strings.HasPrefix(base, ".env") || base == "env" || hasExtension(base, ".env", ".sh", ".bash", ".ps1", ".rc") ||
+		bytes.HasPrefix(first, []byte("#!")) && bytes.Contains(first, []byte("sh"))
+}
+
+// isSettings reports whether a file is another tool's, such as an Ansible inventory.
+func isSettings(name string) bool {
+	return slices.Contains([]string{".yml", ".yaml", ".json", ".ini", ".cfg", ".conf", ".toml", ".mk"}, path.Ext(name)) ||
+		slices.Contains([]string{"makefile", "justfile", "hosts", "inventory"}, strings.ToLower(path.Base(name)))
+}
+
+// isLikelySecret is the stricter test for another tool's file, where a "secret" or
+// a "password" is as often a name, a label or a package.
+func isLikelySecret(name, value string) bool {
+	return !strings.EqualFold(name, "secret") && strings.ContainsFunc(value, unicode.IsDigit) && !strings.Contains(value, " ") && !version.MatchString(value)
 }
 
 // findLeaks returns the secrets that are written out in a file.
@@ -88,15 +120,33 @@ func findLeaks(name string, data []byte) (leaks []leak) {
 	if at := privateKey.FindIndex(data); at != nil {
 		leaks = append(leaks, leak{bytes.Count(data[:at[0]], []byte("\n")) + 1, "a private key"})
 	}
-	isCloudConfig, inPasswords := bytes.Contains(data, []byte("#cloud-config")), false
+	isCloudConfig, isScript, inPasswords := bytes.Contains(data, []byte("#cloud-config")), isShell(name, data), false
+	strict := isSettings(name) && !isHCL && !isState(name) && !isScript && !isCloudConfig
 	for i, line := range strings.Split(string(data), "\n") {
-		assigned := func(parts []string) {
-			if parts != nil && isSecretName(parts[1]) && isRealSecret(strings.Trim(parts[2], `"'`)) {
-				leaks = append(leaks, leak{i + 1, parts[1]})
+		assigned := func(all ...[]string) {
+			for _, parts := range all {
+				if parts == nil || !isSecretName(parts[1]) || unquotedSyntax.MatchString(parts[2]) {
+					continue
+				}
+				if value := strings.Trim(parts[2], `"'`); isRealSecret(value) && (!strict || isLikelySecret(parts[1], value)) {
+					leaks = append(leaks, leak{i + 1, parts[1]})
+				}
 			}
 		}
-		if token := proxmoxToken.FindStringSubmatch(line); token != nil && isRealSecret(token[1]) {
-			leaks = append(leaks, leak{i + 1, "a Proxmox token"})
+		tells := func(form *regexp.Regexp, what string) {
+			if parts := form.FindStringSubmatch(line); parts != nil && isRealSecret(parts[1]) {
+				leaks = append(leaks, leak{i + 1, what})
+			}
+		}
+		tells(proxmoxToken, "a Proxmox token")
+		if isHCL || isScript || strict {
+			tells(urlPassword, "a password in a URL")
+		}
+		if strings.Contains(strings.ToLower(line), "token") {
+			tells(tokenEnd, "a Proxmox token")
+		}
+		if isHCL {
+			assigned(commentedAssignment.FindStringSubmatch(line))
 		}
 		switch {
 		case isState(name):
@@ -106,8 +156,11 @@ func findLeaks(name string, data []byte) (leaks []leak) {
 					assigned(yamlAssignment.FindStringSubmatch(inner))
 				}
 			}
-		case isShell(name):
-			assigned(shellAssignment.FindStringSubmatch(line))
+		case strict:
+			assigned(append(jsonAssignment.FindAllStringSubmatch(line, -1), yamlAssignment.FindStringSubmatch(line))...)
+			fallthrough
+		case isScript:
+			assigned(append(wordAssignment.FindAllStringSubmatch(line, -1), lineAssignment.FindStringSubmatch(line))...)
 		case isHCL && body == nil:
 			assigned(quotedAssignment.FindStringSubmatch(line))
 		case isCloudConfig:
@@ -126,9 +179,16 @@ func leaksInHCL(body *hclsyntax.Body) (leaks []leak) {
 	if body == nil {
 		return nil
 	}
-	assigned := func(name string, expr hclsyntax.Expression) {
+	var assigned func(name string, expr hclsyntax.Expression)
+	assigned = func(name string, expr hclsyntax.Expression) {
 		if value, literal := project.Literal(expr); literal && isSecretName(name) && isRealSecret(value) {
 			leaks = append(leaks, leak{expr.Range().Start.Line, name})
+		}
+		// A map of passwords has users for keys.
+		if object, is := expr.(*hclsyntax.ObjectConsExpr); is && strings.HasSuffix(strings.ToLower(name), "passwords") {
+			for _, item := range object.Items {
+				assigned(name[:len(name)-1], item.ValueExpr)
+			}
 		}
 	}
 	_ = hclsyntax.VisitAll(body, func(node hclsyntax.Node) hcl.Diagnostics {

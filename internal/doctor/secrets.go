@@ -41,6 +41,9 @@ func (e *exam) checkSecrets(ctx context.Context) {
 	}
 	for _, r := range e.Resources {
 		r.Walk(note)
+		for _, holder := range append(r.Each("provisioner"), r.Value) {
+			holder.Get("connection").Walk(note)
+		}
 	}
 	files := e.exposedFiles(ctx)
 	for _, name := range slices.Sorted(maps.Keys(files)) {

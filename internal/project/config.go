@@ -24,9 +24,12 @@ type Config struct {
 	Resources []*Resource
 	// Providers are the provider blocks, and the defaults that resources use without one.
 	Providers []*Provider
+	// Imports are the instances of the root module's import blocks.
+	Imports []Import
 	// Problems are what the engine would refuse in the files.
 	Problems []Problem
 
+	root      *module
 	workspace string
 	tofu      bool
 	sources   map[string][]byte
@@ -65,6 +68,7 @@ const (
 	Undeclared       ProblemKind = "undeclared"
 	TfvarsExpression ProblemKind = "tfvars-expression"
 	MissingFile      ProblemKind = "missing-file"
+	VariableType     ProblemKind = "variable-type"
 	BadTemplate      ProblemKind = "template"
 )
 
@@ -92,6 +96,11 @@ type Input struct {
 // engine: from defaults, TF_VAR_, the automatic files, and then inputs. It fails
 // only if dir or an input cannot be used.
 func Evaluate(dir string, inputs ...Input) (*Config, error) {
+	return EvaluateAs(!strings.HasPrefix(filepath.Base(os.Getenv("GUESTFORM_ENGINE")), "terraform"), dir, inputs...)
+}
+
+// EvaluateAs is Evaluate for a caller that knows whether the engine is OpenTofu.
+func EvaluateAs(tofu bool, dir string, inputs ...Input) (*Config, error) {
 	abs, err := filepath.Abs(dir)
 	if err == nil {
 		// The engine's ".." starts from the real folder.
@@ -104,18 +113,20 @@ func Evaluate(dir string, inputs ...Input) (*Config, error) {
 		return nil, fmt.Errorf("cannot read the folder %s: %w", dir, err)
 	}
 	c := &Config{
-		Dir: abs, workspace: "default", tofu: !strings.HasPrefix(filepath.Base(os.Getenv("GUESTFORM_ENGINE")), "terraform"),
+		Dir: abs, workspace: "default", tofu: tofu,
 		sources: map[string][]byte{}, modules: map[string]*module{}, selected: map[string]bool{}, room: maxInstances,
 	}
 	if p, err := owner.OpenProject(abs); err == nil {
 		c.workspace = p.Workspace
 	}
 	c.functions, c.installed = c.functionTable(), c.installedModules()
-	root := newInstance(c, c.loadModule(".", ""))
+	c.root = c.loadModule(".", "")
+	root := newInstance(c, c.root)
 	if root.given, err = c.rootValues(root, inputs); err != nil {
 		return nil, err
 	}
 	root.collect()
+	root.collectImports()
 	c.chooseDialects()
 	slices.SortStableFunc(c.Problems, func(a, b Problem) int {
 		return cmp.Or(strings.Compare(a.At.File, b.At.File), a.At.Line-b.At.Line)

@@ -22,6 +22,9 @@ const (
 	Libvirt09 Dialect = "dmacvicar/libvirt 0.9"
 )
 
+// NativeSource is the source of guestform's own provider.
+const NativeSource = "guestform/guestform"
+
 // fork is a provider whose releases fall into two dialects.
 type fork struct {
 	older, newer Dialect
@@ -60,7 +63,7 @@ func (c *Config) chooseDialects() {
 			}
 		}
 		switch f, forked := forks[p.Source]; {
-		case p.Source == "guestform/guestform":
+		case p.Source == NativeSource:
 			p.Dialect = Native
 		case p.Source == "bpg/proxmox":
 			p.Dialect = BPG

@@ -236,6 +236,9 @@ func (in *instance) childrenOf(block *hclsyntax.Block) expansion[*instance] {
 // collect adds the resources and providers of in, and of all that it calls, to
 // the Config. It evaluates their arguments, to find the faults in the files that they read.
 func (in *instance) collect() {
+	for _, block := range in.module.declared("variable") {
+		in.variable(block.Labels[0])
+	}
 	for _, name := range slices.Sorted(maps.Keys(in.module.locals)) {
 		in.local(name)
 	}

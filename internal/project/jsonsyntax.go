@@ -2,12 +2,12 @@ package project
 
 import (
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/hclsyntax"
-	"github.com/hashicorp/hcl/v2/json"
 	"github.com/zclconf/go-cty/cty"
 )
 
@@ -15,23 +15,19 @@ import (
 func topLevel() []hcl.BlockHeaderSchema {
 	one, two := []string{"name"}, []string{"type", "name"}
 	return []hcl.BlockHeaderSchema{
-		{Type: "terraform"}, {Type: "locals"}, {Type: "variable", LabelNames: one}, {Type: "output", LabelNames: one},
+		{Type: "terraform"}, {Type: "locals"}, {Type: "import"}, {Type: "variable", LabelNames: one}, {Type: "output", LabelNames: one},
 		{Type: "provider", LabelNames: one}, {Type: "module", LabelNames: one}, {Type: "resource", LabelNames: two}, {Type: "data", LabelNames: two},
 	}
 }
 
-// parseJSON restates a JSON file in the native syntax tree, so that one evaluator
+// restateJSON restates a JSON file in the native syntax tree, so that one evaluator
 // serves both. Only a schema tells a nested block from an object, so most become
 // objects, which a Value reads alike.
-func parseJSON(name string, data []byte) (*hclsyntax.Body, hcl.Diagnostics) {
-	file, diags := json.Parse(data, name)
-	if diags.HasErrors() {
-		return nil, diags
-	}
+func restateJSON(name string, written hcl.Body) (*hclsyntax.Body, hcl.Diagnostics) {
 	if strings.HasSuffix(name, ".tfvars.json") {
-		return jsonBody(jsonMembers(file.Body), false), nil
+		return jsonBody(jsonMembers(written), false), nil
 	}
-	content, _, diags := file.Body.PartialContent(&hcl.BodySchema{Blocks: topLevel()})
+	content, _, diags := written.PartialContent(&hcl.BodySchema{Blocks: topLevel()})
 	root := &hclsyntax.Body{}
 	for _, block := range content.Blocks {
 		at := block.TypeRange
@@ -100,6 +96,8 @@ func holdsDynamic(expr hcl.Expression) bool {
 		})
 	})
 }
+
+var interpolation = regexp.MustCompile(`[$%]\{[^}]*\}`)
 
 func jsonExpression(expr hcl.Expression, templates bool) hclsyntax.Expression {
 	at := expr.Range()

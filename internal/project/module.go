@@ -21,9 +21,10 @@ type module struct {
 	dir string
 	// blocks holds the labelled blocks by identity, such as "variable.size", and
 	// order their identities as they are written.
-	blocks map[string]*hclsyntax.Block
-	order  []string
-	locals hclsyntax.Attributes
+	blocks  map[string]*hclsyntax.Block
+	order   []string
+	locals  hclsyntax.Attributes
+	imports []*hclsyntax.Block
 	// required holds the entries of required_providers.
 	required hclsyntax.Attributes
 	// calls holds the modules that it calls and that could be read.
@@ -46,7 +47,7 @@ func (c *Config) loadModule(dir, key string) *module {
 		calls: map[string]*module{}, loading: true,
 	}
 	c.modules[canonical] = m
-	names, _ := configFiles(c.Path(dir), c.tofu)
+	names, _ := ConfigFiles(c.Path(dir), c.tofu)
 	for _, name := range names {
 		body := c.parseFile(path.Join(dir, name))
 		if body == nil {
@@ -54,9 +55,8 @@ func (c *Config) loadModule(dir, key string) *module {
 			continue
 		}
 		c.noteNames(body)
-		stem, _, _ := strings.Cut(name, ".")
 		for _, block := range body.Blocks {
-			c.declare(m, block, stem == "override" || strings.HasSuffix(stem, "_override"))
+			c.declare(m, block, isOverride(name))
 		}
 	}
 	for _, block := range m.declared("module") {
@@ -118,6 +118,9 @@ func (c *Config) declare(m *module, block *hclsyntax.Block, override bool) {
 	switch block.Type {
 	case "locals":
 		maps.Copy(m.locals, block.Body.Attributes)
+		return
+	case "import":
+		m.imports = append(m.imports, block)
 		return
 	case "terraform":
 		for _, inner := range block.Body.Blocks {

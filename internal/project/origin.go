@@ -6,6 +6,7 @@ import (
 
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/hclsyntax"
+	"github.com/hashicorp/hcl/v2/hclwrite"
 	"github.com/zclconf/go-cty/cty"
 )
 
@@ -31,6 +32,21 @@ func (v Value) Origin() (at Position, literal bool) {
 		return positionOf(d.expr.Range()), literal
 	}
 	return v.At, false
+}
+
+// Reference returns v's expression if that is a plain reference, such as var.token,
+// which means the same anywhere in its module. Otherwise it returns "".
+func (v Value) Reference() string {
+	expr := v.expr
+	if wrapped, is := expr.(*hclsyntax.TemplateWrapExpr); is {
+		expr = wrapped.Wrapped
+	}
+	if e, is := expr.(*hclsyntax.ScopeTraversalExpr); is {
+		if _, bound := v.scope.bound[e.Traversal.RootName()]; !bound {
+			return string(hclwrite.TokensForTraversal(e.Traversal).Bytes())
+		}
+	}
+	return ""
 }
 
 // definition follows references for as long as they lead to an expression.

@@ -35,10 +35,10 @@ type Variable struct {
 	Required, Sensitive, Ephemeral bool
 }
 
-// Load reads the module in dir. With tofu, .tofu files count, and hide the .tf
-// files of the same name. What does not parse is skipped: the engine reports it.
+// Load reads the ConfigFiles of dir, and evaluates nothing. What does not parse
+// is skipped: the engine reports it.
 func Load(dir string, tofu bool) (Module, error) {
-	files, err := configFiles(dir, tofu)
+	files, err := ConfigFiles(dir, tofu)
 	m := Module{Files: files}
 	for _, name := range files {
 		for _, block := range blocks(parse(filepath.Join(dir, name)),
@@ -57,8 +57,9 @@ func Load(dir string, tofu bool) (Module, error) {
 	return m, err
 }
 
-// configFiles lists the files in the order that they apply: overrides last.
-func configFiles(dir string, tofu bool) ([]string, error) {
+// ConfigFiles lists a module's files in the order that they apply: overrides last.
+// With tofu, .tofu files count, and hide the .tf files of the same name.
+func ConfigFiles(dir string, tofu bool) ([]string, error) {
 	entries, err := os.ReadDir(dir)
 	var plain, overrides []string
 	for _, entry := range entries {
@@ -69,13 +70,18 @@ func configFiles(dir string, tofu bool) ([]string, error) {
 		hidden := tofu && slices.ContainsFunc(entries, func(e os.DirEntry) bool { return e.Name() == twin })
 		switch counts := ext == ".tf" && !hidden || ext == ".tofu" && tofu; {
 		case !counts || entry.IsDir() || strings.HasPrefix(name, "."):
-		case stem == "override" || strings.HasSuffix(stem, "_override"):
+		case isOverride(name):
 			overrides = append(overrides, name)
 		default:
 			plain = append(plain, name)
 		}
 	}
 	return append(plain, overrides...), err
+}
+
+func isOverride(name string) bool {
+	base := strings.TrimSuffix(name, ".json")
+	return strings.HasSuffix("_"+strings.TrimSuffix(base, filepath.Ext(base)), "_override")
 }
 
 func (m *Module) addSettings(settings *hcl.Block) {
@@ -118,14 +124,19 @@ func parse(path string) hcl.Body {
 	if err != nil {
 		return hcl.EmptyBody()
 	}
-	data = bytes.TrimPrefix(data, []byte("\ufeff"))
-	var file *hcl.File
-	if strings.HasSuffix(path, ".json") {
-		file, _ = json.Parse(data, path)
-	} else {
-		file, _ = hclsyntax.ParseConfig(data, path, hcl.InitialPos)
+	body, _ := ParseAsWritten(path, bytes.TrimPrefix(data, []byte("\ufeff")))
+	return body
+}
+
+// ParseAsWritten parses a file in the syntax that its name stands for. Unlike
+// Parse it mends and restates nothing, so its ranges are fit for editing.
+func ParseAsWritten(name string, data []byte) (hcl.Body, hcl.Diagnostics) {
+	if strings.HasSuffix(name, ".json") {
+		file, diags := json.Parse(data, name)
+		return file.Body, diags
 	}
-	return file.Body
+	file, diags := hclsyntax.ParseConfig(data, name, hcl.InitialPos)
+	return file.Body, diags
 }
 
 func blocks(body hcl.Body, wanted ...hcl.BlockHeaderSchema) hcl.Blocks {

@@ -2,6 +2,7 @@ package project
 
 import (
 	"maps"
+	"path"
 	"slices"
 	"strings"
 
@@ -14,6 +15,9 @@ type Provider struct {
 	Value
 	// Source is NAMESPACE/TYPE in lower case, without a registry's host.
 	Source string
+	// Module starts the addresses in the module that has its block, as in
+	// "module.app.". Key is empty without for_each, and otherwise as in `["a"]`.
+	Module, Alias, Key string
 	// Dialect is empty for a provider that makes no guests.
 	Dialect Dialect
 	// Version is the one that the lock file or an exact constraint names, if any.
@@ -42,6 +46,17 @@ func (m *module) requirement(name string) (source, constraint string) {
 	return canonicalSource(source), constraint
 }
 
+// ProviderName returns the root module's name for a source, and whether
+// required_providers has it.
+func (c *Config) ProviderName(source string) (name string, required bool) {
+	for _, name := range slices.Sorted(maps.Keys(c.root.required)) {
+		if other, _ := c.root.requirement(name); other == source {
+			return name, true
+		}
+	}
+	return path.Base(source), false
+}
+
 func canonicalSource(source string) string {
 	parts := strings.Split(strings.ToLower(strings.TrimSpace(source)), "/")
 	if len(parts) == 1 {
@@ -55,7 +70,9 @@ func (in *instance) configured(block *hclsyntax.Block) expansion[*Provider] {
 	id := block.Labels[0] + "." + aliasOf(block)
 	if _, done := in.providers[id]; !done && !in.isProxy(block) {
 		source, _ := in.module.requirement(block.Labels[0])
-		in.providers[id] = expand(in, block, func(body Value, _ string, _ bool) *Provider { return &Provider{Value: body, Source: source} })
+		in.providers[id] = expand(in, block, func(body Value, key string, _ bool) *Provider {
+			return &Provider{Value: body, Source: source, Module: in.prefix, Alias: aliasOf(block), Key: key}
+		})
 		in.config.Providers = append(in.config.Providers, in.providers[id].items...)
 	}
 	return in.providers[id]

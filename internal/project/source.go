@@ -7,7 +7,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"regexp"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -86,11 +85,11 @@ func Parse(name string, data []byte) *hclsyntax.Body {
 // the file can be judged in the same run. Lines keep their numbers.
 func parseSource(name string, data []byte) (body *hclsyntax.Body, mended []byte, problems []Problem) {
 	parse := func() (*hclsyntax.Body, hcl.Diagnostics) {
-		if strings.HasSuffix(name, ".json") {
-			return parseJSON(name, data)
+		written, diags := ParseAsWritten(name, data)
+		if native, ok := written.(*hclsyntax.Body); ok || diags.HasErrors() {
+			return native, diags
 		}
-		file, diags := hclsyntax.ParseConfig(data, name, hcl.InitialPos)
-		return file.Body.(*hclsyntax.Body), diags
+		return restateJSON(name, written)
 	}
 	body, diags := parse()
 	const maxRepairs = 50
@@ -123,8 +122,6 @@ func syntaxProblem(kind ProblemKind, name string, diags hcl.Diagnostics) Problem
 	return p
 }
 
-var interpolation = regexp.MustCompile(`[$%]\{[^}]*\}`)
-
 // repair mends the first stray character, if it is one that pasting leaves.
 func repair(name string, data []byte) ([]byte, Problem) {
 	tokens, _ := hclsyntax.LexConfig(data, name, hcl.InitialPos)
@@ -143,13 +140,29 @@ func repair(name string, data []byte) ([]byte, Problem) {
 			return editLine(data, start, strings.NewReplacer("“", `"`, "”", `"`).Replace),
 				Problem{PastedCharacter, at, "This line has typographic quotation marks, as text copied from a web page often does.", `Replace each with a straight ".`}
 		case bytes.HasPrefix(data[start:], []byte(`\"`)):
-			return editLine(data, start, func(line string) string {
-				return interpolation.ReplaceAllStringFunc(line, strings.NewReplacer(`\"`, `"`).Replace)
-			}), Problem{EscapedQuote, at, `A quotation mark is escaped inside ${...}, where the text is an expression and not a string.`, `Remove the backslashes: write "${f("x")}".`}
+			return editLine(data, start, unescapeExpressions), Problem{EscapedQuote, at, `A quotation mark is escaped inside ${...}, where the text is an expression and not a string.`, `Remove the backslashes: write "${f("x")}".`}
 		}
 		break
 	}
 	return nil, Problem{}
+}
+
+// unescapeExpressions drops the backslash of each \" inside ${...} and %{...}.
+func unescapeExpressions(line string) string {
+	var out []byte
+	depth := 0
+	for i := range len(line) {
+		switch {
+		case line[i] == '{' && (depth > 0 || i > 0 && (line[i-1] == '$' || line[i-1] == '%')):
+			depth++
+		case line[i] == '}' && depth > 0:
+			depth--
+		case depth > 0 && strings.HasPrefix(line[i:], `\"`):
+			continue
+		}
+		out = append(out, line[i])
+	}
+	return string(out)
 }
 
 func isOddSpace(r rune) bool {

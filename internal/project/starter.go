@@ -57,7 +57,7 @@ func Create(dir string) (Starter, error) {
 	if err != nil {
 		return Starter{}, fmt.Errorf("cannot make the folder %s: %w", dir, err)
 	}
-	files, err := configFiles(dir, true)
+	files, err := ConfigFiles(dir, true)
 	if err != nil {
 		return Starter{}, fmt.Errorf("cannot read the folder %s: %w", dir, err)
 	}

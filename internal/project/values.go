@@ -27,13 +27,17 @@ func (m Module) Unset(dir string, files, assignments []string) []Variable {
 	})
 }
 
+// automaticFiles returns the files that need no -var-file, in the order that they apply.
 func automaticFiles(dir string) []string {
 	entries, _ := os.ReadDir(dir)
-	var paths []string
+	var first, later []string
 	for _, entry := range entries {
-		if name := strings.TrimSuffix(entry.Name(), ".json"); name == "terraform.tfvars" || strings.HasSuffix(name, ".auto.tfvars") {
-			paths = append(paths, filepath.Join(dir, entry.Name()))
+		switch name := strings.TrimSuffix(entry.Name(), ".json"); {
+		case name == "terraform.tfvars":
+			first = append(first, filepath.Join(dir, entry.Name()))
+		case strings.HasSuffix(name, ".auto.tfvars"):
+			later = append(later, filepath.Join(dir, entry.Name()))
 		}
 	}
-	return paths
+	return append(first, later...)
 }

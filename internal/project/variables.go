@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"maps"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 
@@ -33,13 +32,9 @@ func (c *Config) rootValues(root *instance, inputs []Input) (map[string]Value, e
 			files[name] = c.parseValues(name)
 		}
 	}
-	var first, later []Input
+	var automatic []Input
 	for _, path := range automaticFiles(c.Dir) {
-		if strings.Contains(filepath.Base(path), ".auto.") {
-			later = append(later, Input{File: path})
-		} else {
-			first = append(first, Input{File: path})
-		}
+		automatic = append(automatic, Input{File: path})
 	}
 	for _, input := range inputs {
 		if input.File == "" {
@@ -52,7 +47,7 @@ func (c *Config) rootValues(root *instance, inputs []Input) (map[string]Value, e
 		}
 		c.sources[c.nameOf(input.File)] = bytes.TrimPrefix(data, []byte("\ufeff"))
 	}
-	for _, input := range slices.Concat(first, later, inputs) {
+	for _, input := range append(automatic, inputs...) {
 		if input.File == "" {
 			name, text, ok := strings.Cut(input.Assignment, "=")
 			block := root.module.blocks["variable."+name]
@@ -164,10 +159,15 @@ func (in *instance) variable(name string) Value {
 					value = defaults.Apply(value)
 				}
 				converted, err := convert.Convert(value, ty)
-				if err != nil {
-					return cty.DynamicVal
+				if err == nil {
+					return converted
 				}
-				return converted
+				// A resource has only the attributes that the files select, so an
+				// object that is made from a reference may lack some.
+				if value.IsWhollyKnown() && (v.expr == nil || len(v.expr.Variables()) == 0 || value.Type().IsPrimitiveType()) {
+					in.reportType(declaration, name, v.At, err)
+				}
+				return cty.DynamicVal
 			})
 			if !v.IsKnown() && v.expr != nil && len(v.expr.Variables()) == 0 {
 				// The value is of the wrong type, so what is written says nothing.
@@ -176,4 +176,15 @@ func (in *instance) variable(name string) Value {
 		}
 		return v
 	})
+}
+
+// reportType reports a value that a variable's type refuses. It has no place if it
+// comes from outside the files.
+func (in *instance) reportType(declaration Value, name string, at Position, cause error) {
+	declared, what := declaration.Get("type").At, "The value of var."+name
+	if at.File == "" {
+		at, what = declared, "The value that -var or TF_VAR_ gives var."+name
+	}
+	in.config.report(Problem{VariableType, at, fmt.Sprintf("%s does not fit its type: %v.", what, cause),
+		fmt.Sprintf("Correct the value, or change the type at %s.", declared)})
 }
