@@ -30,7 +30,7 @@ func (c *change) heal(ctx context.Context) error {
 	if len(open) == 0 {
 		return nil
 	}
-	r, err := c.openRescue(ctx, c.project, journal)
+	r, err := c.openRescue(ctx, journal)
 	if err != nil {
 		return err
 	}
@@ -42,11 +42,14 @@ func (c *change) heal(ctx context.Context) error {
 			}
 			return ctx.Err()
 		}
+		if err := r.follow(ctx); err != nil {
+			return err
+		}
 		orphans, err := r.trace(ctx, journal.Open(c.request.destroy))
 		if err != nil {
 			return err
 		}
-		matches, _, unwanted := recovery.Pair(orphans, r.wants)
+		matches, _, unwanted := recovery.Pair(orphans, r.plan.Wants)
 		if err := c.takeBack(ctx, r, matches); err != nil {
 			return err
 		}
@@ -75,6 +78,32 @@ func (s *session) settleJournal(ctx context.Context, stateFile string) (*recover
 		return nil, err
 	}
 	return journal, nil
+}
+
+// follow finds out whether a URL that no provider block has any more was another way
+// to a hypervisor that one has, such as a second node of its cluster.
+func (r *rescue) follow(ctx context.Context) error {
+	urls := r.urls()
+	known := slices.Clone(urls)
+	for _, e := range r.journal.Open(false) {
+		for _, url := range urls {
+			if !e.IsMarked() || slices.Contains(known, e.URL) {
+				break
+			}
+			driver, err := r.hosts.open(url)
+			if err != nil {
+				continue
+			}
+			// A failure proves nothing, and the entry's own URL is tried next.
+			if o, _ := r.journal.Trace(ctx, driver, e); o != nil {
+				if err := r.journal.Readdress(e.URL, url); err != nil {
+					return err
+				}
+				known = append(known, e.URL)
+			}
+		}
+	}
+	return nil
 }
 
 // trace returns the whole objects that entries lead to. It removes those that are
@@ -107,14 +136,14 @@ func byDependence(a, b owner.Entry) int {
 }
 
 func (r *rescue) traceOne(ctx context.Context, e owner.Entry) (*recovery.Orphan, error) {
-	driver, err := r.driver(e.URL)
+	driver, err := r.hosts.open(e.URL)
 	if err != nil {
 		return nil, err
 	} else if e.What == owner.Upload {
 		return nil, driver.DiscardUpload(ctx, e)
 	}
 	o, err := r.journal.Trace(ctx, driver, e)
-	if o == nil || !o.Incomplete {
+	if o == nil || !o.IsHalfMade() {
 		return o, err
 	}
 	err = o.Delete(ctx, driver)
@@ -142,18 +171,34 @@ func (c *change) takeBack(ctx context.Context, r *rescue, matches []recovery.Mat
 // dispose deletes the orphans that an interrupted apply made and the files no longer
 // want, as it would if they had reached the state. The others were let go on purpose.
 func (c *change) dispose(ctx context.Context, r *rescue, unwanted []*recovery.Orphan) error {
-	if len(c.flags.Only(targeting()...)) > 0 {
+	if len(unwanted) == 0 || len(c.flags.Only(targeting()...)) > 0 {
 		return nil
+	}
+	plan := r.plan
+	if c.request.destroy {
+		// A destroy imports nothing.
+		plan.Imports = nil
+	}
+	removed, err := recovery.Removed(c.project.Dir)
+	if err != nil {
+		return err
 	}
 	var doomed, spared []*recovery.Orphan
 	for _, o := range unwanted {
-		switch {
-		case slices.ContainsFunc(r.wants, func(w recovery.Want) bool { return w.What == o.What && w.URL == "" }):
-		case o.Lost && !o.Protect && !slices.ContainsFunc(r.state.objects, func(held owner.Object) bool { return held.ID == o.ID }):
+		switch plan.Fate(o, r.state.objects, removed) {
+		case recovery.Doomed:
 			doomed = append(doomed, o)
-		default:
+		case recovery.Spared:
 			spared = append(spared, o)
+		case recovery.Undecided:
+			c.notify("", fmt.Sprintf("the state lacks %s on %s. It is left alone, since a resource with another URL, or a name "+
+				"that is not known yet, may be meant for it.", o, o.URL))
+		case recovery.Held:
+			err = errors.Join(err, r.journal.Release(o.Entry))
 		}
+	}
+	if err != nil {
+		return err
 	}
 	if agreed, err := c.agreeToDelete(ctx, doomed); err != nil {
 		return err
@@ -161,7 +206,7 @@ func (c *change) dispose(ctx context.Context, r *rescue, unwanted []*recovery.Or
 		doomed, spared = nil, append(spared, doomed...)
 	}
 	for _, o := range doomed {
-		if err := o.Delete(ctx, r.drivers[o.URL]); err != nil {
+		if err := o.Delete(ctx, r.hosts.drivers[o.URL]); err != nil {
 			return fmt.Errorf("cannot delete %s, which an interrupted apply left on %s: %w", o, o.URL, err)
 		}
 		c.sink().Finish(cmp.Or(o.Name, o.String()), "deleted", true)

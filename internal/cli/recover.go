@@ -68,7 +68,7 @@ func (c *change) recover(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	r, err := c.openRescue(ctx, c.project, journal)
+	r, err := c.openRescue(ctx, journal)
 	if err != nil {
 		return err
 	}
@@ -81,7 +81,7 @@ func (c *change) recover(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		matches, doubtful, unwanted := recovery.Pair(found.Orphans, r.wants)
+		matches, doubtful, unwanted := recovery.Pair(found.Orphans, r.plan.Wants)
 		if len(matches) > 0 {
 			if err := c.agreeToRecover(ctx, matches); err != nil {
 				return err
@@ -91,7 +91,7 @@ func (c *change) recover(ctx context.Context) error {
 			}
 		}
 		if total += len(matches); !r.mayRevealMore(matches) {
-			c.reportRecovery(total, len(r.wants)-len(matches), found.Refusals, doubtful, unwanted)
+			c.reportRecovery(total, len(r.plan.Wants)-len(matches), found.Refusals, doubtful, unwanted)
 			return nil
 		}
 	}
@@ -100,17 +100,17 @@ func (c *change) recover(ctx context.Context) error {
 // search looks on every hypervisor where the plan would create something.
 func (r *rescue) search(ctx context.Context) (all recovery.Findings, _ error) {
 	var searched []string
-	for _, w := range r.wants {
+	for _, w := range r.plan.Wants {
 		if w.URL == "" || slices.Contains(searched, w.URL) {
 			continue
 		}
 		searched = append(searched, w.URL)
-		driver, err := r.driver(w.URL)
+		driver, err := r.hosts.open(w.URL)
 		if err != nil {
 			return all, err
 		}
-		there := slices.DeleteFunc(slices.Clone(r.wants), func(other recovery.Want) bool { return other.URL != w.URL })
-		found, err := r.journal.Search(ctx, driver, there, r.state.objects)
+		there := slices.DeleteFunc(slices.Clone(r.plan.Wants), func(other recovery.Want) bool { return other.URL != w.URL })
+		found, err := r.journal.Search(ctx, driver, there, slices.Concat(r.state.objects, r.plan.Imports))
 		if err != nil {
 			return all, fmt.Errorf("cannot search %s: %w", w.URL, err)
 		}

@@ -2,17 +2,16 @@ package cli
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
-	"sync/atomic"
 
 	"github.com/guestform/guestform/internal/engine"
-	"github.com/guestform/guestform/internal/machine"
 	"github.com/guestform/guestform/internal/owner"
 	"github.com/guestform/guestform/internal/provider/native"
 	"github.com/guestform/guestform/internal/recovery"
@@ -20,6 +19,7 @@ import (
 
 // stored is the state as the engine last saved it.
 type stored struct {
+	text    []byte
 	objects []owner.Object
 	// addresses has the address of each object.
 	addresses []string
@@ -32,18 +32,17 @@ func (s *session) readStored(ctx context.Context, stateFile string) (stored, err
 		return stored{}, err
 	}
 	instances, err := engine.ParseState(data)
-	var state stored
+	state := stored{text: data}
 	for _, instance := range instances {
 		what, ours := strings.CutPrefix(instance.Type, "guestform_")
 		if !ours {
 			continue
 		}
-		var v struct{ ID, Identity, UUID, URL string }
-		if err := json.Unmarshal(instance.Attributes, &v); err != nil {
+		o, err := recovery.ObjectOf(what, instance.Attributes, instance.Private)
+		if err != nil {
 			return stored{}, fmt.Errorf("%s is not as guestform wrote it: %w", instance.Address, err)
 		}
-		id := map[string]string{owner.Machine: v.Identity, owner.Volume: v.ID, owner.Network: v.UUID, owner.Image: native.PinIn(instance.Private)}[what]
-		state.objects = append(state.objects, owner.Object{What: what, URL: v.URL, ID: id})
+		state.objects = append(state.objects, o)
 		if instance.Deposed {
 			instance.Address += " (deposed)"
 		}
@@ -59,19 +58,16 @@ type rescue struct {
 	project owner.Project
 	journal *recovery.Journal
 	scratch string
-	// state and wants are as survey last found them.
-	state   stored
-	wants   []recovery.Want
-	drivers map[string]machine.Driver
-	// recalled goes with the import under way.
-	recalled atomic.Pointer[native.Recalled]
+	hosts   hypervisors
+	// state and plan are as survey last found them.
+	state stored
+	plan  recovery.Plan
 }
 
-func (c *change) openRescue(ctx context.Context, project owner.Project, journal *recovery.Journal) (*rescue, error) {
-	r := &rescue{project: project, journal: journal, scratch: c.scratch, drivers: map[string]machine.Driver{}}
-	r.recalled.Store(new(native.Recalled))
+func (c *change) openRescue(ctx context.Context, journal *recovery.Journal) (*rescue, error) {
+	r := &rescue{project: c.project, journal: journal, scratch: c.scratch}
 	quiet := *c.app
-	quiet.unchecked, quiet.recovery = true, native.Recovery{Recalled: func() native.Recalled { return *r.recalled.Load() }}
+	quiet.unchecked, quiet.recovery = true, native.Recovery{}
 	if err := c.askAllVariables(ctx); err != nil {
 		return nil, err
 	}
@@ -79,37 +75,20 @@ func (c *change) openRescue(ctx context.Context, project owner.Project, journal 
 	if r.session, err = quiet.openSession(ctx, c.flags); err != nil {
 		return nil, err
 	}
-	r.answers = c.answers
+	r.answers, r.hosts.session = c.answers, r.session
 	return r, nil
 }
 
 func (r *rescue) close() {
-	for _, driver := range r.drivers {
-		_ = driver.Close() // nothing is in flight
-	}
+	r.hosts.close()
 	r.session.close()
 }
 
-func (r *rescue) driver(url string) (machine.Driver, error) {
-	if r.drivers[url] == nil {
-		driver, err := r.Open(r.login(url, r.project))
-		if err != nil {
-			return nil, err
-		}
-		r.drivers[url] = driver
-	}
-	return r.drivers[url], nil
-}
-
-// command returns an engine's command with those of the user's flags that are named,
-// that lead to the state, or that set variables.
-func (r *rescue) command(name string, flags ...string) []string {
-	flags = append(flags, "lock", "lock-timeout", "state")
-	if !r.Engine.EvaluatesEarly() {
-		// For the others, capture adds them.
-		flags = append(flags, "var", "var-file")
-	}
-	return append([]string{name}, r.flags.Only(flags...).Args()...)
+// urls returns those that the provider blocks have reached.
+func (r *rescue) urls() []string {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return slices.Sorted(maps.Keys(r.logins))
 }
 
 // targeting names the flags that leave resources out of a plan.
@@ -119,14 +98,19 @@ func targeting() []string { return []string{"target", "target-file", "exclude", 
 // so whoever wrote the journal as it was read before is no longer applying.
 func (r *rescue) survey(ctx context.Context) error {
 	file := filepath.Join(r.scratch, "survey")
-	if _, err := r.capture(ctx, append(r.command("plan", append(targeting(), "parallelism")...), "-out="+file)); err != nil {
+	flags := append(targeting(), "parallelism", "lock", "lock-timeout", "state")
+	if !r.Engine.EvaluatesEarly() {
+		// For the others, capture adds them.
+		flags = append(flags, "var", "var-file")
+	}
+	if _, err := r.capture(ctx, append([]string{"plan", "-out=" + file}, r.flags.Only(flags...).Args()...)); err != nil {
 		return err
 	}
 	plan, err := r.readPlan(ctx, file)
 	if err != nil {
 		return err
 	}
-	r.wants = recovery.Wants(plan)
+	r.plan = recovery.ReadPlan(plan)
 	return r.settle(ctx)
 }
 
@@ -137,37 +121,90 @@ func (r *rescue) settle(ctx context.Context) (err error) {
 	return r.journal.Settle(r.state.objects)
 }
 
-// importAll has the engine import each match, and checks that the state then has it.
+// importAll brings each match into the state, and checks that it then has them. The
+// engine's import cannot: it fails on an output or a local that refers to an instance
+// which the state still lacks.
 func (r *rescue) importAll(ctx context.Context, matches []recovery.Match) error {
-	// The plan creates these, so what the state has at their addresses is gone.
-	var stale []string
-	for _, m := range matches {
-		if slices.Contains(r.state.addresses, m.Want.Address) {
-			stale = append(stale, m.Want.Address)
-		}
+	if err := r.move(ctx); err != nil {
+		return err
 	}
-	if len(stale) > 0 {
-		command := slices.Concat([]string{"state", "rm", "-backup=" + filepath.Join(r.scratch, "backup")}, r.flags.Only("lock", "lock-timeout", "state").Args())
-		if _, err := r.capture(ctx, command, stale...); err != nil {
-			return err
-		}
-	}
+	var grafts []recovery.Graft
 	for _, m := range matches {
 		o, w := m.Orphan, m.Want
-		r.recalled.Store(&native.Recalled{Unready: o.Lost, Protect: w.Protect, Node: w.Node, Image: w.Image, Pin: o.ID, TemplateID: o.TemplateID})
-		if _, err := r.capture(ctx, r.command("import"), w.Address, o.ImportID); err != nil {
+		driver, err := r.hosts.open(o.URL)
+		graft := recovery.Graft{Want: w}
+		if err == nil {
+			graft.Imported, err = native.Recall(ctx, r.project, driver, o.What, o.ImportID,
+				native.Recalled{Unready: o.Lost, Protect: w.Protect, Node: w.Node, Image: w.Image, Pin: o.ID, TemplateID: o.TemplateID})
+		}
+		if err != nil {
 			return fmt.Errorf("cannot bring %s back into the state as %s: %w", o, w.Address, err)
 		}
-		if o.Lost && w.Provisioned {
+		if grafts = append(grafts, graft); o.Lost && w.Provisioned {
 			r.notify(w.Address, "its provisioners may not have run. To run them on a new "+o.What+", apply with -replace="+shellWord(w.Address))
 		}
+	}
+	if err := r.store(ctx, grafts); err != nil {
+		return fmt.Errorf("cannot add %s to the state; if another run has just changed it, try again: %w", count(len(grafts), "resource"), err)
 	}
 	if err := r.settle(ctx); err != nil {
 		return err
 	}
 	for _, m := range matches {
 		if i := slices.Index(r.state.addresses, m.Want.Address); i < 0 || r.state.objects[i].ID != m.Orphan.ID {
-			return fmt.Errorf("%s imported %s as %s, and yet the state lacks it: run `%s recover`", r.Engine.Product, m.Orphan, m.Want.Address, r.invocation())
+			return fmt.Errorf("%s was given %s as %s, and yet the state lacks it: run `%s recover`", r.Engine.Product, m.Orphan, m.Want.Address, r.invocation())
+		}
+	}
+	return nil
+}
+
+// editState runs one of the engine's state commands, with the user's flags for its lock.
+func (r *rescue) editState(ctx context.Context, command []string, operands ...string) error {
+	_, err := r.capture(ctx, slices.Concat([]string{"state"}, command, r.flags.Only("lock", "lock-timeout").Args()), operands...)
+	return err
+}
+
+// move makes the moves that the plan would. The engine gives up a move to a resource
+// or module that the state has, and plans to destroy what should have moved.
+func (r *rescue) move(ctx context.Context) error {
+	if len(r.plan.Moves) == 0 {
+		return nil
+	}
+	for _, m := range r.plan.Moves {
+		if err := r.editState(ctx, append([]string{"mv"}, r.flags.Only("state").Args()...), m.From, m.To); err != nil {
+			return err
+		}
+	}
+	return r.settle(ctx)
+}
+
+// store has the engine save the state with grafts. It refuses if the state has changed.
+func (r *rescue) store(ctx context.Context, grafts []recovery.Graft) error {
+	file, stock, stateFile := filepath.Join(r.scratch, "state"), r.state.text, r.flags.Value("state")
+	if stateFile != "" {
+		stock = nil
+	}
+	data, err := recovery.Grafted(stock, grafts)
+	if err == nil {
+		err = os.WriteFile(file, data, 0o600)
+	}
+	if err != nil {
+		return err
+	} else if stateFile == "" {
+		return r.editState(ctx, []string{"push"}, file)
+	}
+	// A push takes no -state.
+	for _, g := range grafts {
+		address := g.Want.Address
+		if slices.Contains(r.state.addresses, address) {
+			// The plan creates it, so what the state has there is gone.
+			err = r.editState(ctx, []string{"rm", "-state=" + stateFile, "-backup=" + file + ".old"}, address)
+		}
+		if err == nil {
+			err = r.editState(ctx, []string{"mv", "-state=" + file, "-state-out=" + stateFile, "-backup-out=" + file + ".old"}, address, address)
+		}
+		if err != nil {
+			return err
 		}
 	}
 	return nil
@@ -175,5 +212,5 @@ func (r *rescue) importAll(ctx context.Context, matches []recovery.Match) error 
 
 // mayRevealMore reports whether the imports may have made names known that were not.
 func (r *rescue) mayRevealMore(matches []recovery.Match) bool {
-	return len(matches) > 0 && slices.ContainsFunc(r.wants, recovery.Want.IsVague)
+	return len(matches) > 0 && slices.ContainsFunc(r.plan.Wants, recovery.Want.IsVague)
 }

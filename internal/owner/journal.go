@@ -48,6 +48,10 @@ type Entry struct {
 	Finished bool `json:"finished"`
 	// Dir is the project's folder, which a copy of the project does not share.
 	Dir string `json:"dir,omitempty"`
+	// State is the key of the state that the object was made for, or last seen in.
+	State string `json:"state,omitempty"`
+	// Protect says that a volume was made with protect, which it has no marker to hold.
+	Protect bool `json:"protect,omitempty"`
 	// Run is the apply that wrote the entry, until the object is seen in the state.
 	Run string `json:"run,omitempty"`
 	// Running says, of a change, that the machine is to run afterwards.
@@ -62,6 +66,9 @@ type Object struct {
 	// ID is a machine's identity, a volume's id, a network's UUID or an image's pin.
 	ID string
 }
+
+// IsMarked reports whether e's object bears its token, and so can be known anywhere.
+func (e Entry) IsMarked() bool { return e.What == Machine || e.What == Network }
 
 // Describes reports whether e is about o.
 func (e Entry) Describes(o Object) bool {
@@ -82,16 +89,17 @@ func (e Entry) Describes(o Object) bool {
 func (p Project) Begin(what, name, url string, m Marker) (Entry, error) {
 	e := Entry{
 		Version: JournalVersion, What: what, Name: name, ID: m.ID, URL: url,
-		Project: m.Project, Workspace: m.Workspace, Token: m.Token, Started: time.Now().UTC(), Dir: p.Dir,
+		Project: m.Project, Workspace: m.Workspace, Token: m.Token, Started: time.Now().UTC(), Dir: p.RealDir(),
 	}
 	if err := p.Prepare(); err != nil {
 		return e, err
 	}
-	if p.Run != nil {
-		if err := p.Run.record(p); err != nil {
-			return e, err
-		}
-		e.Run = p.Run.ID
+	if p.Run == nil {
+		e.State = p.StateKey("")
+	} else if err := p.Run.record(p); err != nil {
+		return e, err
+	} else {
+		e.Run, e.State = p.Run.ID, p.Run.state
 	}
 	return e, p.Save(e)
 }
@@ -109,6 +117,17 @@ func (p Project) Note(what, name, url, id string) (Entry, error) {
 func (p Project) Finish(e Entry) error {
 	e.Finished = true
 	return p.Save(e)
+}
+
+// Protect journals that o has protect.
+func (p Project) Protect(o Object) error {
+	entries, err := p.Entries()
+	for _, e := range entries {
+		if e.Protect = true; e.Describes(o) {
+			err = errors.Join(err, p.Save(e))
+		}
+	}
+	return err
 }
 
 // Forget drops the entry with this token, if there is one.

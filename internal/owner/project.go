@@ -49,6 +49,12 @@ func OpenProject(dir string) (Project, error) {
 	return Project{Dir: dir, Workspace: cmp.Or(workspace, "default")}, nil
 }
 
+// RealDir is Dir by whichever symbolic link it was reached.
+func (p Project) RealDir() string {
+	dir, _ := filepath.EvalSymlinks(p.Dir) // a folder that is gone has no other name
+	return cmp.Or(dir, p.Dir)
+}
+
 // dataDir is where the engine keeps what init made.
 func dataDir(dir string) string {
 	data := cmp.Or(os.Getenv("TF_DATA_DIR"), ".terraform")

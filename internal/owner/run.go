@@ -24,35 +24,20 @@ type Run struct {
 	Version   int    `json:"version"`
 	ID        string `json:"id"`
 	Workspace string `json:"workspace"`
-	// State tells apart the states that one folder and workspace can be used with.
-	State string `json:"state"`
 	// Scratch is the folder of its saved plan, which can hold secrets.
 	Scratch string `json:"scratch"`
 	// Alive says, of a record that was read, that its process still is.
 	Alive bool `json:"-"`
 
-	stateFile string
-	mu        sync.Mutex
-	lock      *flock.Flock
+	// state is the key of stateFile, from the first entry on.
+	stateFile, state string
+	mu               sync.Mutex
+	lock             *flock.Flock
 }
 
 // NewRun returns a run that has no record yet. stateFile is the engine's -state.
 func (p Project) NewRun(stateFile, scratch string) *Run {
 	return &Run{Version: RunVersion, ID: NewToken(), Workspace: p.Workspace, stateFile: stateFile, Scratch: scratch}
-}
-
-// StateKey names the state that the engine uses now, given its -state.
-func (p Project) StateKey(stateFile string) string {
-	var settings struct {
-		Backend struct {
-			Type string
-			Hash json.Number
-		}
-	}
-	// Without a backend block there is no such file.
-	data, _ := os.ReadFile(filepath.Join(dataDir(p.Dir), "terraform.tfstate"))
-	_ = json.Unmarshal(data, &settings)
-	return strings.TrimSpace(fmt.Sprint(settings.Backend.Type, " ", settings.Backend.Hash, " ", stateFile))
 }
 
 func (p Project) runPath(id, suffix string) string { return p.Path("runs", filepath.Base(id)+suffix) }
@@ -64,7 +49,7 @@ func (r *Run) record(p Project) error {
 		return nil
 	}
 	// Only now is the backend sure to be set up.
-	r.State = p.StateKey(r.stateFile)
+	r.state = p.StateKey(r.stateFile)
 	lock := flock.New(p.runPath(r.ID, ".lock"))
 	data, err := json.Marshal(r)
 	if err == nil {

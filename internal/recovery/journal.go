@@ -3,6 +3,7 @@
 package recovery
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"os"
@@ -19,13 +20,15 @@ type Journal struct {
 	project owner.Project
 	// stateFile is the engine's -state.
 	stateFile string
-	entries   []owner.Entry
-	runs      map[string]*owner.Run
+	// dir and state are what the entries of this folder and state have as theirs.
+	dir, state string
+	entries    []owner.Entry
+	runs       map[string]*owner.Run
 }
 
 // ReadJournal leaves out the entries of applies that are still running.
 func ReadJournal(project owner.Project, stateFile string) (*Journal, error) {
-	j := &Journal{project: project, stateFile: stateFile}
+	j := &Journal{project: project, stateFile: stateFile, dir: project.RealDir()}
 	var err error
 	// In this order: a run's record is there before its first entry.
 	if j.entries, err = project.Entries(); err != nil {
@@ -40,17 +43,19 @@ func ReadJournal(project owner.Project, stateFile string) (*Journal, error) {
 func (j *Journal) IsEmpty() bool { return len(j.entries)+len(j.runs) == 0 }
 
 // lost reports whether e's object never reached the state that is in use.
-func (j *Journal) lost(e owner.Entry) bool {
-	run := j.runs[e.Run]
-	return run != nil && run.State == j.project.StateKey(j.stateFile) && j.isOwn(e)
-}
+func (j *Journal) lost(e owner.Entry) bool { return j.runs[e.Run] != nil && j.isOwn(e) }
 
-// isOwn is false for an entry that came with a copy of the project.
-func (j *Journal) isOwn(e owner.Entry) bool { return e.Dir == "" || e.Dir == j.project.Dir }
+// isOwn is false for an entry that came with a copy of the project, and for one of
+// another state that the folder is used with.
+func (j *Journal) isOwn(e owner.Entry) bool {
+	return cmp.Or(e.Dir, j.dir) == j.dir && cmp.Or(e.State, j.state) == j.state
+}
 
 // Settle drops from j what the state has, and the records of the dead runs that
 // have nothing else to their name.
 func (j *Journal) Settle(state []owner.Object) (err error) {
+	// Only now that the state has been read is the backend sure to be set up.
+	j.state = j.project.StateKey(j.stateFile)
 	held := map[string][]owner.Object{}
 	for _, o := range state {
 		id, _, _ := strings.Cut(o.ID, ".")
@@ -59,8 +64,8 @@ func (j *Journal) Settle(state []owner.Object) (err error) {
 	j.entries = slices.DeleteFunc(j.entries, func(e owner.Entry) bool {
 		id, _, _ := strings.Cut(e.ID, ".")
 		found := slices.ContainsFunc(held[id], e.Describes)
-		if found && e.What != owner.Change && j.runs[e.Run] != nil {
-			e.Run = ""
+		if found && e.What != owner.Change && (j.runs[e.Run] != nil || !e.Finished || e.Released || e.State != j.state) {
+			e.Run, e.Finished, e.Released, e.State = "", true, false, j.state
 			err = errors.Join(err, j.project.Save(e))
 		}
 		return found
@@ -104,6 +109,17 @@ func (j *Journal) Release(e owner.Entry) error {
 	return j.project.Save(e)
 }
 
+// Readdress notes that the hypervisor which was reached at one URL is now at another.
+func (j *Journal) Readdress(from, to string) (err error) {
+	for i, e := range j.entries {
+		if e.URL == from && j.isOwn(e) {
+			j.entries[i].URL = to
+			err = errors.Join(err, j.project.Save(j.entries[i]))
+		}
+	}
+	return err
+}
+
 // Trace returns the object that e led to, or nil if there is none or it is now
 // someone else's.
 func (j *Journal) Trace(ctx context.Context, driver machine.Driver, e owner.Entry) (*Orphan, error) {
@@ -116,19 +132,30 @@ func (j *Journal) Trace(ctx context.Context, driver machine.Driver, e owner.Entr
 	case owner.Network:
 		o, mark, err = networkOrphan(ctx, driver, e.ID)
 	case owner.Volume:
-		o, err = volumeOrphan(ctx, driver, e.ID)
+		if o, err = volumeOrphan(ctx, driver, e.ID); err == nil {
+			o.Protect, err = e.Protect, j.checkUsers(ctx, driver, e.ID)
+		}
 	case owner.Image:
 		var pins []*Orphan
 		if pins, err = imageOrphans(ctx, driver, func(pin string) bool { return pin == e.ID }); len(pins) > 0 {
 			o = pins[0]
 		}
 	}
-	marked := e.What == owner.Machine || e.What == owner.Network
-	if errors.Is(err, machine.ErrNotFound) || err == nil && marked && (mark.Token != e.Token || !j.project.Owns(mark)) {
+	if errors.Is(err, machine.ErrNotFound) || err == nil && e.IsMarked() && (mark.Token != e.Token || !j.project.Owns(mark)) {
 		return nil, nil
 	} else if err != nil || o == nil {
 		return nil, err
 	}
 	o.Entry, o.Lost = e, j.lost(e)
 	return o, nil
+}
+
+// checkUsers returns ErrNotFound for a volume that a stranger's guest has. Its id is
+// only a name, which someone may have taken since the project's volume was deleted.
+func (j *Journal) checkUsers(ctx context.Context, driver machine.Driver, id string) error {
+	guests, err := driver.List(ctx)
+	if slices.ContainsFunc(guests, func(g machine.Listing) bool { return slices.Contains(g.Volumes, id) && !j.project.Owns(g.Owner) }) {
+		return machine.ErrNotFound
+	}
+	return err
 }

@@ -1,12 +1,8 @@
 package recovery
 
 import (
-	"encoding/json"
-	"regexp"
 	"slices"
 	"strings"
-
-	tfjson "github.com/hashicorp/terraform-json"
 
 	"github.com/guestform/guestform/internal/machine"
 	"github.com/guestform/guestform/internal/owner"
@@ -22,49 +18,7 @@ type Want struct {
 	Image         machine.ImageSpec
 	// Provisioned says that the resource has provisioners, which an import does not run.
 	Provisioned bool
-}
-
-// Wants returns the plan's creates.
-func Wants(plan *tfjson.Plan) []Want {
-	var wants []Want
-	for _, rc := range plan.ResourceChanges {
-		what, ours := strings.CutPrefix(rc.Type, "guestform_")
-		if !ours || rc.Mode != tfjson.ManagedResourceMode || rc.Change == nil || !rc.Change.Actions.Create() {
-			continue
-		}
-		var v struct {
-			URL, Name, Storage, Node, Source, Checksum string
-			Kind                                       machine.Kind
-			Protect                                    bool
-		}
-		// The value came from JSON in our own schema, so neither step can fail.
-		data, _ := json.Marshal(rc.Change.After)
-		_ = json.Unmarshal(data, &v)
-		w := Want{Address: rc.Address, What: what, URL: v.URL, Name: v.Name, Storage: v.Storage, Node: v.Node, Protect: v.Protect, Provisioned: hasProvisioners(plan, rc)}
-		if what == owner.Image {
-			w.Image = machine.ImageSpec{Source: v.Source, Checksum: v.Checksum, Storage: v.Storage, Kind: v.Kind, Name: v.Name, Node: v.Node}
-		}
-		wants = append(wants, w)
-	}
-	return wants
-}
-
-var moduleStep = regexp.MustCompile(`module\.([\w-]+)(?:\["(?:[^"\\]|\\.)*"\])?`)
-
-func hasProvisioners(plan *tfjson.Plan, rc *tfjson.ResourceChange) bool {
-	if plan.Config == nil {
-		return false
-	}
-	module := plan.Config.RootModule
-	for _, step := range moduleStep.FindAllStringSubmatch(rc.ModuleAddress, -1) {
-		if module == nil || module.ModuleCalls[step[1]] == nil {
-			return false
-		}
-		module = module.ModuleCalls[step[1]].Module
-	}
-	return module != nil && slices.ContainsFunc(module.Resources, func(r *tfjson.ConfigResource) bool {
-		return r.Type == rc.Type && r.Name == rc.Name && len(r.Provisioners) > 0
-	})
+	place       place
 }
 
 // IsVague reports whether w could turn out to be any object of its kind.

@@ -34,6 +34,9 @@ func (o *Orphan) String() string {
 	return fmt.Sprintf("%s %q", o.What, o.Name)
 }
 
+// IsHalfMade reports whether o has never held data. One that is half deleted has.
+func (o *Orphan) IsHalfMade() bool { return o.Incomplete && !o.Entry.Finished }
+
 // Delete removes the orphan, or releases an image.
 func (o *Orphan) Delete(ctx context.Context, driver machine.Driver) error {
 	switch o.What {

@@ -285,7 +285,7 @@ func (r *imageResource) ImportState(ctx context.Context, req resource.ImportStat
 		if strings.Contains(req.ID, ":vztmpl/") {
 			state.Kind = text(string(machine.Container))
 		}
-		if args := r.recalled(); args.Image.Source != "" {
+		if args := r.recalled; args.Image.Source != "" {
 			state.Source, state.Checksum, state.Storage = text(args.Image.Source), text(args.Image.Checksum), text(args.Image.Storage)
 			state.Kind, state.Name, state.Node = text(string(args.Image.Kind)), text(args.Image.Name), text(args.Image.Node)
 			if args.TemplateID != 0 {

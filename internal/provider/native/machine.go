@@ -279,6 +279,6 @@ func (r *machineResource) ImportState(ctx context.Context, req resource.ImportSt
 	if fail(&resp.Diagnostics, summary, err) {
 		return
 	}
-	resp.Diagnostics.Append(memo{Adopted: m.Adopted, Unready: r.recalled().Unready && m.Settings.WaitFor != machine.WaitNone}.save(ctx, resp.Private)...)
+	resp.Diagnostics.Append(memo{Adopted: m.Adopted, Unready: r.recalled.Unready && m.Settings.WaitFor != machine.WaitNone}.save(ctx, resp.Private)...)
 	resp.Diagnostics.Append(resp.State.Set(ctx, r.observed(imported(m, inputs), m))...)
 }

@@ -17,31 +17,9 @@ import (
 type Recovery struct {
 	// Run is the apply that the journal's entries belong to.
 	Run *owner.Run
-	// Recalled goes with every import. It is zero but for one that the CLI makes.
-	Recalled func() Recalled
 	// CutShort hears the identity of each protected machine that the engine taints
 	// only because its create was interrupted.
 	CutShort func(identity string)
-}
-
-// Recalled is what the hypervisor cannot tell an import.
-type Recalled struct {
-	// Unready says that nobody saw the machine become ready.
-	Unready bool
-	// Protect and Node are the arguments of a volume, and Image those of an image.
-	Protect bool
-	Node    string
-	Image   machine.ImageSpec
-	// Pin is the image's hold, and TemplateID the copy that has it.
-	Pin        string
-	TemplateID int
-}
-
-func (s *session) recalled() Recalled {
-	if s.opts.Recovery.Recalled == nil {
-		return Recalled{}
-	}
-	return s.opts.Recovery.Recalled()
 }
 
 // connect reaches the hypervisor, and lets it finish what an interrupted run asked

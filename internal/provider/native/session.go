@@ -30,6 +30,8 @@ type session struct {
 	reported    atomic.Bool
 	// journal is the workspace's, as it was when the provider was configured.
 	journal []owner.Entry
+	// recalled is zero but in Recall.
+	recalled Recalled
 
 	mu sync.Mutex
 	// managed holds the ids that the engine has shown to be in the state.

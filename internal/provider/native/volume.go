@@ -144,6 +144,9 @@ func (r *volumeResource) Create(ctx context.Context, req resource.CreateRequest,
 		r.noteVolume(&r.newVolumes, v.ID)
 		resp.Diagnostics.Append(memo{StorageID: v.StorageID}.save(ctx, resp.Private)...)
 		resp.Diagnostics.Append(resp.State.Set(ctx, r.observed(plan, v))...)
+		if plan.Protect.ValueBool() {
+			fail(&resp.Diagnostics, r.cannot("create", plan.Name), r.project.Protect(owner.Object{What: owner.Volume, URL: r.driver.URL(), ID: v.ID}))
+		}
 	}
 }
 
@@ -216,7 +219,7 @@ func (r *volumeResource) Delete(ctx context.Context, req resource.DeleteRequest,
 // ImportState implements resource.ResourceWithImportState. It takes the id.
 func (r *volumeResource) ImportState(ctx context.Context, req resource.ImportStateRequest, resp *resource.ImportStateResponse) {
 	if r.connected(&resp.Diagnostics) {
-		args := r.recalled()
+		args := r.recalled
 		resp.Diagnostics.Append(resp.State.Set(ctx, volumeModel{ID: text(req.ID), URL: r.url(), Protect: types.BoolValue(args.Protect), Node: text(args.Node)})...)
 	}
 }
