@@ -71,4 +71,10 @@ func TestRecoveryFillsAPartOfAResource(t *testing.T) {
 
 	h.run("recover", "-auto-approve", "-state=other.tfstate").says("Recovered 2 resources")
 	result{t: t, all: string(must(os.ReadFile(filepath.Join(h.dir, "other.tfstate"))))}.says(`guestform/guestform\"].x"`)
+
+	// A kill while the engine writes its state leaves the file empty.
+	h.strike(kill, point{write: 1}, "destroy", "-auto-approve")
+	h.file("terraform.tfstate", "")
+	h.destroy()
+	h.hasExactly(nil)
 }

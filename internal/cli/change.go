@@ -153,6 +153,9 @@ func (c *change) finishPlan(file string, changes bool) error {
 }
 
 func (c *change) apply(ctx context.Context, file string) error {
+	if err := c.openRun(ctx); err != nil {
+		return err
+	}
 	r := c.request
 	edit := applyText(r.command == "destroy", c.display.Terminal() && sameFile(c.Stdout, c.Stderr))
 	stop := func() {}

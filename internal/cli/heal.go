@@ -106,8 +106,7 @@ func (r *rescue) follow(ctx context.Context) error {
 	return nil
 }
 
-// trace returns the whole objects that entries lead to. It removes those that are
-// half made, and so have never held data.
+// trace returns the whole objects that entries lead to. It removes debris.
 func (r *rescue) trace(ctx context.Context, entries []owner.Entry) (orphans []*recovery.Orphan, _ error) {
 	// A half-made machine may hold on to a half-made image.
 	slices.SortStableFunc(entries, byDependence)
@@ -143,11 +142,11 @@ func (r *rescue) traceOne(ctx context.Context, e owner.Entry) (*recovery.Orphan,
 		return nil, driver.DiscardUpload(ctx, e)
 	}
 	o, err := r.journal.Trace(ctx, driver, e)
-	if o == nil || !o.IsHalfMade() {
+	if o == nil || !o.IsDebris() {
 		return o, err
 	}
 	err = o.Delete(ctx, driver)
-	r.sink().Finish(o.Name, "removed, as an earlier apply left it half made", err == nil)
+	r.sink().Finish(o.Name, "removed, as an earlier apply left it half made or half deleted", err == nil)
 	return nil, err
 }
 
@@ -230,7 +229,7 @@ func (c *change) agreeToDelete(ctx context.Context, doomed []*recovery.Orphan) (
 	if len(doomed) == 0 {
 		return true, nil
 	}
-	list := "An interrupted apply made these. They never reached the state, and no resource matches them:\n"
+	list := "An interrupted apply made these, or was deleting them. The state lacks them, and no resource matches them:\n"
 	for _, o := range doomed {
 		var disks []string
 		for _, disk := range o.Disks {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/guestform/guestform/internal/check"
 	"github.com/guestform/guestform/internal/engine"
+	"github.com/guestform/guestform/internal/recovery"
 )
 
 // readPlan returns the plan saved as file.
@@ -54,6 +55,7 @@ func (c *change) check(ctx context.Context, file string) error {
 	if err != nil {
 		return err
 	}
+	c.watch.deletes = recovery.ReadPlan(plan).Deletes
 	r, hosts := c.request, &hypervisors{session: c.session}
 	defer hosts.close()
 	var unchecked []string

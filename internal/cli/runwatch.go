@@ -14,6 +14,8 @@ import (
 // runWatch follows one apply, so that the next can mend what it leaves.
 type runWatch struct {
 	run *owner.Run
+	// deletes are the addresses that the plan destroys or replaces.
+	deletes []string
 
 	mu sync.Mutex
 	// cutShort holds the identities that native.Recovery.CutShort was given.
@@ -26,6 +28,24 @@ func (w *runWatch) hooks() native.Recovery {
 		defer w.mu.Unlock()
 		w.cutShort = append(w.cutShort, identity)
 	}}
+}
+
+// openRun journals what the apply is about to delete.
+func (c *change) openRun(ctx context.Context) error {
+	if len(c.watch.deletes) == 0 {
+		return nil
+	}
+	state, err := c.readStored(ctx, c.flags.Value("state"))
+	if err != nil {
+		return ctx.Err() // the engine says it better, or can do without
+	}
+	var objects []owner.Object
+	for i, o := range state.objects {
+		if slices.Contains(c.watch.deletes, state.addresses[i]) {
+			objects = append(objects, o)
+		}
+	}
+	return c.project.Condemn(c.watch.run, objects)
 }
 
 // closeRun ends the run's record, unless the engine failed and the state lacks something.

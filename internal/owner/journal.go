@@ -52,7 +52,7 @@ type Entry struct {
 	State string `json:"state,omitempty"`
 	// Protect says that a volume was made with protect, which it has no marker to hold.
 	Protect bool `json:"protect,omitempty"`
-	// Run is the apply that wrote the entry, until the object is seen in the state.
+	// Run is the apply that set out to make or delete the object, until that is seen in the state.
 	Run string `json:"run,omitempty"`
 	// Running says, of a change, that the machine is to run afterwards.
 	Running bool `json:"running,omitempty"`
@@ -121,10 +121,30 @@ func (p Project) Finish(e Entry) error {
 
 // Protect journals that o has protect.
 func (p Project) Protect(o Object) error {
+	return p.amend([]Object{o}, func(e *Entry) error {
+		e.Protect = true
+		return nil
+	})
+}
+
+// Condemn journals that run sets out to delete objects. An engine that is killed while
+// it writes a local state leaves the file empty, and they must not then look let go.
+func (p Project) Condemn(run *Run, objects []Object) error {
+	return p.amend(objects, func(e *Entry) error {
+		err := run.record(p)
+		e.Run, e.State, e.Protect = run.ID, run.state, false
+		return err
+	})
+}
+
+// amend changes the entries of the creates of objects.
+func (p Project) amend(objects []Object, change func(*Entry) error) error {
 	entries, err := p.Entries()
 	for _, e := range entries {
-		if e.Protect = true; e.Describes(o) {
-			err = errors.Join(err, p.Save(e))
+		if err == nil && e.What != Change && slices.ContainsFunc(objects, e.Describes) {
+			if err = change(&e); err == nil {
+				err = p.Save(e)
+			}
 		}
 	}
 	return err

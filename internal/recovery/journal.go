@@ -42,7 +42,7 @@ func ReadJournal(project owner.Project, stateFile string) (*Journal, error) {
 // IsEmpty reports whether there is nothing to compare with the state.
 func (j *Journal) IsEmpty() bool { return len(j.entries)+len(j.runs) == 0 }
 
-// lost reports whether e's object never reached the state that is in use.
+// lost reports whether the state that is in use lacks e's object for an interruption.
 func (j *Journal) lost(e owner.Entry) bool { return j.runs[e.Run] != nil && j.isOwn(e) }
 
 // isOwn is false for an entry that came with a copy of the project, and for one of

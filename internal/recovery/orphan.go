@@ -18,7 +18,7 @@ type Orphan struct {
 	Name, Node, Storage string
 	// Entry is zero for one that was found by its marker.
 	Entry owner.Entry
-	// Lost says that an interrupted apply made it, and that it never reached the state.
+	// Lost says that an interrupted apply made it or was deleting it, so that nobody has let it go.
 	Lost                bool
 	Protect, Incomplete bool
 	// Disks are those that would be deleted with it.
@@ -34,8 +34,9 @@ func (o *Orphan) String() string {
 	return fmt.Sprintf("%s %q", o.What, o.Name)
 }
 
-// IsHalfMade reports whether o has never held data. One that is half deleted has.
-func (o *Orphan) IsHalfMade() bool { return o.Incomplete && !o.Entry.Finished }
+// IsDebris reports whether o is half made, and so has never held data, or is half
+// deleted and has not been let go since.
+func (o *Orphan) IsDebris() bool { return o.Incomplete && (!o.Entry.Finished || o.Lost) }
 
 // Delete removes the orphan, or releases an image.
 func (o *Orphan) Delete(ctx context.Context, driver machine.Driver) error {

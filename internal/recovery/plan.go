@@ -22,6 +22,8 @@ type Plan struct {
 	// Imports are what its import blocks bring in.
 	Imports []owner.Object
 	Moves   []Move
+	// Deletes are the addresses of the resources that it destroys or replaces.
+	Deletes []string
 }
 
 // Move gives a resource of any provider's another address.
@@ -44,6 +46,8 @@ func ReadPlan(plan *tfjson.Plan) (p Plan) {
 			data, _ := json.Marshal(rc.Change.Before)
 			o, _ := ObjectOf(what, data, nil)
 			p.Imports = append(p.Imports, o)
+		case slices.Contains(rc.Change.Actions, tfjson.ActionDelete) && rc.DeposedKey == "":
+			p.Deletes = append(p.Deletes, rc.Address)
 		case rc.Change.Actions.Create():
 			data, _ := json.Marshal(rc.Change.After)
 			p.Wants = append(p.Wants, wantOf(what, data, rc, cmp.Or(plan.Config, new(tfjson.Config))))

@@ -65,12 +65,12 @@ func TestAnEntryBelongsToOneFolderAndState(t *testing.T) {
 
 func TestWhatAStateHasHadIsNeverDeleted(t *testing.T) {
 	p, volume := killed(t)
-	if open := settled(t, p, "").Open(true); len(open) != 1 || !(&Orphan{Incomplete: true, Entry: open[0]}).IsHalfMade() {
+	if open := settled(t, p, "").Open(true); len(open) != 1 || !(&Orphan{Incomplete: true, Entry: open[0]}).IsDebris() {
 		t.Fatalf("a destroy looks into %+v", open)
 	}
 	settled(t, p, "", volume)
 	j := settled(t, p, "")
-	if e := j.Open(false)[0]; len(j.Open(true)) > 0 || j.lost(e) || (&Orphan{Incomplete: true, Entry: e}).IsHalfMade() {
+	if e := j.Open(false)[0]; len(j.Open(true)) > 0 || j.lost(e) || (&Orphan{Incomplete: true, Entry: e}).IsDebris() {
 		t.Fatalf("after a state rm, %+v can be deleted", e)
 	}
 
