@@ -195,21 +195,22 @@ func (r *call) listTasks() (reply, error) {
 	return r.page(list), nil
 }
 
-// listClusterTasks gives the running tasks and the latest finished ones.
+// listClusterTasks gives the running tasks and the latest finished ones. It parts a
+// token from its user before it compares, so a token does not see even its own.
 func (r *call) listClusterTasks() (reply, error) {
 	list, finished := []object{}, map[*node]int{}
 	for _, t := range slices.Backward(r.tasks) {
 		finished[t.node] += bit(t.exit != "")
-		if t.exit != "" && finished[t.node] > 25 || !r.owns(t) && !r.can("/", "Sys.Audit") {
+		o := t.describe()
+		if t.exit != "" && finished[t.node] > 25 || o["user"] != r.who && !r.can("/", "Sys.Audit") {
 			continue
 		}
-		o := t.listed()
 		delete(o, "pid")
 		delete(o, "pstart")
 		if t.exit == "" {
-			delete(o, "status")
+			o["saved"] = "0"
 		} else {
-			o["saved"] = "1"
+			o["saved"], o["status"], o["endtime"] = "1", t.exit, t.end.Unix()
 		}
 		list = append(list, o)
 	}
