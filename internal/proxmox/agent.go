@@ -39,6 +39,11 @@ func (s sighting) holds(uptime time.Duration, refresh bool) bool {
 	return len(s.Addresses) > 0 && sameBoot && (!s.Asked || refresh && age < sightingLife)
 }
 
+// ipconfig returns the static address and gateway that Proxmox's own cloud-init gives a VM's NIC.
+func (g *guest) ipconfig(key string) (netip.Prefix, netip.Addr) {
+	return staticAddress(api.ParseProperties(g.config["ipconfig"+strings.TrimPrefix(key, "net")], ""))
+}
+
 // addresses returns g's addresses in the order of its NICs, with one request at
 // most. Those of a stopped guest are the last it had, which DHCP gives it again.
 func (d *Driver) addresses(ctx context.Context, g *guest, refresh bool) []netip.Addr {
@@ -47,7 +52,7 @@ func (d *Driver) addresses(ctx context.Context, g *guest, refresh bool) []netip.
 	ask := g.state == machine.Running && !g.marker.Seen.holds(g.uptime, refresh)
 	for _, l := range g.links() {
 		if g.marker.Adopted && g.isVM() {
-			l.Address, _ = staticAddress(api.ParseProperties(g.config["ipconfig"+strings.TrimPrefix(l.Key, "net")], ""))
+			l.Address, _ = g.ipconfig(l.Key)
 		}
 		if l.Address.IsValid() {
 			all = append(all, l.Address.Addr())

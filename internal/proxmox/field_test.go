@@ -203,6 +203,22 @@ func (b *bed) handMade(id int) string {
 	return fmt.Sprint("/nodes/pve1/qemu/", id)
 }
 
+func TestListGivesTheAddressesOfProxmoxsOwnCloudInit(t *testing.T) {
+	simulated(t, sim.Options{}, func(b *bed) {
+		b.handMade(100)
+		b.sim.Do("POST /nodes/pve1/qemu", "vmid=101", "name=driveless", "net0=virtio,bridge=vmbr0", "ipconfig0=ip=192.0.2.8/24")
+		all, err := b.List(b.ctx())
+		b.must(err)
+		got := map[string]string{}
+		for _, l := range all {
+			if address := l.NICs[0].Address; address.IsValid() {
+				got[l.Name] = address.String()
+			}
+		}
+		same(b, "the addresses", got, map[string]string{"packer": "192.0.2.7/24"})
+	})
+}
+
 func TestCloneOfAnExistingTemplate(t *testing.T) {
 	simulated(t, sim.Options{}, func(b *bed) {
 		b.sim.Do("POST " + b.handMade(9000) + "/template")

@@ -24,9 +24,14 @@ func (d *Driver) List(ctx context.Context) ([]machine.Listing, error) {
 func (g *guest) listing() machine.Listing {
 	l := machine.Listing{ID: g.handle, PublicID: g.id(), Name: g.name(), Node: g.node, Kind: g.kind, Template: g.isTemplate(), Owner: g.owner()}
 	managed := g.links()
+	// Without Proxmox's own cloud-init drive, ipconfigN reaches no guest.
+	configured := slices.ContainsFunc(keysLike(g.config, diskKey), func(key string) bool { return g.drive(key).isCloudInit() })
 	for _, now := range g.allLinks() {
 		if i := slices.IndexFunc(managed, func(known link) bool { return known.Key == now.Key }); i >= 0 {
 			now.Address, now.Gateway = managed[i].Address, managed[i].Gateway
+		}
+		if configured && !now.Address.IsValid() {
+			now.Address, now.Gateway = g.ipconfig(now.Key)
 		}
 		l.NICs = append(l.NICs, now.nic())
 	}
