@@ -195,6 +195,16 @@ func TestLinkedDisksNeverTieAMachineToItsNode(t *testing.T) {
 	})
 }
 
+func TestAnotherVMsDeletionDoesNotFailARead(t *testing.T) {
+	simulated(t, sim.Options{}, func(b *bed) {
+		id := b.create(b.vm("stays"))
+		b.must(b.sim.Inject(sim.Rule{Faults: []sim.Fault{sim.Vanished}, Times: 2}))
+		_, err := b.fresh().Get(b.ctx(), id)
+		b.must(err)
+		same(b, "failed lists", b.sim.Injected()[sim.Vanished], 2)
+	})
+}
+
 // handMade makes a VM as Packer or a person would.
 func (b *bed) handMade(id int) string {
 	b.sim.Do("POST /nodes/pve1/qemu", fmt.Sprint("vmid=", id), "name=packer", "virtio0=local-lvm:10", "virtio1=local-lvm:1", "ide2=local-lvm:cloudinit",

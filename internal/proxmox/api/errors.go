@@ -115,6 +115,7 @@ var (
 	busyWords    = regexp.MustCompile(`can't lock file|got lock request timeout|\b(VM|CT)( \d+)? is locked`)
 	quorumWords  = regexp.MustCompile(`no quorum|/etc/pve/.*Permission denied`)
 	missingWords = regexp.MustCompile(`does not exist|unable to find configuration file|no such (task|resource|VM|logical volume)`)
+	vmListPath   = regexp.MustCompile(`^/nodes/[^/]+/qemu$`)
 	staleWords   = regexp.MustCompile(`checksum mismatch \(file change|detected modified configuration`)
 )
 
@@ -157,6 +158,10 @@ func (c *Client) replyError(r request, resp *http.Response, reply envelope) erro
 		e.Kind, e.Message = Uncertain, "the node did not answer in time; it or its storage may be overloaded: "+e.Message
 	default:
 		e.Kind = kindOf(e.Error())
+		if r.method == http.MethodGet && e.Kind == Missing && vmListPath.MatchString(r.path) {
+			// The list fails whole if any VM leaves the node while it is being made.
+			e.Kind = Uncertain
+		}
 		if quorumWords.MatchString(e.Message) {
 			e.Message += "; the cluster has lost quorum, so bring its nodes back"
 		}

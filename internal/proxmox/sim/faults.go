@@ -29,11 +29,13 @@ const (
 	StorageLock Fault = "storage lock"
 	// NoWorker is "got no worker upid". Nothing happened.
 	NoWorker Fault = "no worker"
+	// Vanished fails a node's list of VMs, as one that is deleted or moved meanwhile does.
+	Vanished Fault = "vanished"
 )
 
 // AllFaults returns every fault.
 func AllFaults() []Fault {
-	return []Fault{Unreachable, TimeoutLost, TimeoutDone, TimeoutLate, DropLost, DropDone, DropLate, LockTimeout, StorageLock, NoWorker}
+	return []Fault{Unreachable, TimeoutLost, TimeoutDone, TimeoutLate, DropLost, DropDone, DropLate, LockTimeout, StorageLock, NoWorker, Vanished}
 }
 
 // Rule makes requests fail.
@@ -51,6 +53,8 @@ type Rule struct {
 	// Times ends the rule after this many faults. Zero means never.
 	Times int
 }
+
+var vmList = regexp.MustCompile(`^GET /nodes/[^/]+/qemu$`)
 
 type activeRule struct {
 	Rule
@@ -89,7 +93,8 @@ func (c *Cluster) Injected() map[Fault]int {
 func (c *Cluster) chooseFault(rt *route, request string) Fault {
 	for _, rule := range c.rules {
 		possible := slices.DeleteFunc(slices.Clone(rule.Faults), func(f Fault) bool {
-			return f == NoWorker && rt.traits&forks == 0 || f == LockTimeout && rt.traits&locks == 0 || f == StorageLock && rt.traits&allocates == 0
+			return f == NoWorker && rt.traits&forks == 0 || f == LockTimeout && rt.traits&locks == 0 || f == StorageLock && rt.traits&allocates == 0 ||
+				f == Vanished && !vmList.MatchString(request)
 		})
 		switch {
 		case len(possible) == 0, rule.Times > 0 && rule.fired == rule.Times, !rule.match.MatchString(request):

@@ -140,6 +140,9 @@ func (g *guest) bootOrder() []string {
 }
 
 func (r *call) listGuests(k kind) (reply, error) {
+	if r.strike(Vanished) {
+		return nil, die("Configuration file 'nodes/%s/qemu-server/999999.conf' does not exist", r.node.Name)
+	}
 	list := []object{}
 	for _, g := range r.sortedGuests() {
 		if g.kind == k && g.node == r.node && r.can(guestPath(g.id), "VM.Audit") {
