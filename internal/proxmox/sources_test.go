@@ -82,7 +82,7 @@ func TestAbandonedTemplateIsTakenOver(t *testing.T) {
 		b.must(b.UnpinImage(b.ctx(), img.ID, "first"))
 		// This is what a builder leaves when it is killed during its upload.
 		b.sim.Do("POST /nodes/pve1/qemu", fmt.Sprint("vmid=", img.TemplateID), fmt.Sprintf(
-			`description=<!-- guestform {"version":1,"template":%d,"digest":%q,"scope":"pve1/local-lvm","builder":"dead"} -->`, img.TemplateID, b.digest))
+			`description=<!-- guestform {"version":1,"template":%d,"digest":%q,"scope":"pve1/local-lvm","format":"qcow2","builder":"dead"} -->`, img.TemplateID, b.digest))
 
 		client, err := api.New(b.login)
 		b.must(err)
