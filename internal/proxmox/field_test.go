@@ -205,6 +205,17 @@ func TestAnotherVMsDeletionDoesNotFailARead(t *testing.T) {
 	})
 }
 
+func TestAnotherImagesDeletionDoesNotFailAListOrADelete(t *testing.T) {
+	simulated(t, sim.Options{}, func(b *bed) {
+		id := b.create(b.vm("goes"))
+		b.must(b.sim.Inject(sim.Rule{Match: `/content$`, Faults: []sim.Fault{sim.Vanished}, Times: 1}))
+		b.must(b.Delete(b.ctx(), id))
+		b.must(b.sim.Inject(sim.Rule{Match: `^DELETE`, Faults: []sim.Fault{sim.Vanished}, Times: 1}))
+		b.must(b.UnpinImage(b.ctx(), "sha256:"+b.digest, ""))
+		same(b, "faults, and guests left", []int{b.sim.Injected()[sim.Vanished], len(b.sim.Guests())}, []int{2, 0})
+	})
+}
+
 // handMade makes a VM as Packer or a person would.
 func (b *bed) handMade(id int) string {
 	b.sim.Do("POST /nodes/pve1/qemu", fmt.Sprint("vmid=", id), "name=packer", "virtio0=local-lvm:10", "virtio1=local-lvm:1", "ide2=local-lvm:cloudinit",

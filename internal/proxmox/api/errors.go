@@ -119,6 +119,10 @@ var (
 	staleWords   = regexp.MustCompile(`checksum mismatch \(file change|detected modified configuration`)
 )
 
+// vanishedWords is how the list of a directory storage fails if any image on it is
+// deleted while the list is being made.
+var vanishedWords = regexp.MustCompile(`Could not open '[^']+': No such file or directory`)
+
 func kindOf(message string) Kind {
 	switch {
 	case strings.Contains(message, "got no worker upid"), quorumWords.MatchString(message):
@@ -160,6 +164,9 @@ func (c *Client) replyError(r request, resp *http.Response, reply envelope) erro
 		e.Kind = kindOf(e.Error())
 		if r.method == http.MethodGet && e.Kind == Missing && vmListPath.MatchString(r.path) {
 			// The list fails whole if any VM leaves the node while it is being made.
+			e.Kind = Uncertain
+		}
+		if r.method == http.MethodGet && strings.HasSuffix(r.path, "/content") && vanishedWords.MatchString(e.Message) {
 			e.Kind = Uncertain
 		}
 		if quorumWords.MatchString(e.Message) {

@@ -108,5 +108,9 @@ func (c *Client) taskError(ctx context.Context, task Task, exit string) error {
 	if slices.Contains([]string{"imgcopy", "download"}, task.Type()) && strings.Contains(e.Error(), "No such file or directory") {
 		e.Kind = Unreached
 	}
+	// Before it deletes anything of a template, Proxmox lists the storage to look for clones.
+	if task.Type() == "qmdestroy" && vanishedWords.MatchString(e.Exit) {
+		e.Kind = Unreached
+	}
 	return e
 }

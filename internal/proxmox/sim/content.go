@@ -151,6 +151,9 @@ func (r *call) listStorages() (reply, error) {
 }
 
 func (r *call) listContent(s *storage) (reply, error) {
+	if r.strike(Vanished) {
+		return nil, errImageVanished()
+	}
 	list := []object{}
 	volumes := s.on(r.node)
 	for _, name := range sortedKeys(volumes) {

@@ -19,9 +19,12 @@ func (r *call) destroy(g *guest) (reply, error) {
 	if err := r.checkDestroy(g); err != nil {
 		return nil, err
 	}
+	vanished := g.conf["template"] == "1" && r.strike(Vanished)
 	return r.forkLocked(g.kind, g.kind.task("destroy"), func(r *call, g *guest) error {
 		if err := r.checkDestroy(g); err != nil {
 			return err
+		} else if vanished {
+			return errImageVanished()
 		}
 		for _, a := range r.attachments(g, g.conf) {
 			if a.owner == g.id && a.hasClones(g.node) {

@@ -29,7 +29,8 @@ const (
 	StorageLock Fault = "storage lock"
 	// NoWorker is "got no worker upid". Nothing happened.
 	NoWorker Fault = "no worker"
-	// Vanished fails a node's list of VMs, as one that is deleted or moved meanwhile does.
+	// Vanished fails a list of VMs or of images, as one that is deleted meanwhile does.
+	// Deleting a template makes such a list.
 	Vanished Fault = "vanished"
 )
 
@@ -54,7 +55,11 @@ type Rule struct {
 	Times int
 }
 
-var vmList = regexp.MustCompile(`^GET /nodes/[^/]+/qemu$`)
+var makesList = regexp.MustCompile(`^GET /nodes/[^/]+/(qemu|storage/[^/]+/content)$|^DELETE /nodes/[^/]+/qemu/\d+$`)
+
+func errImageVanished() error {
+	return die("qemu-img: Could not open '%s': Could not open '%[1]s': No such file or directory", "/var/lib/vz/images/999999/vm-999999-disk-0.qcow2")
+}
 
 type activeRule struct {
 	Rule
@@ -94,7 +99,7 @@ func (c *Cluster) chooseFault(rt *route, request string) Fault {
 	for _, rule := range c.rules {
 		possible := slices.DeleteFunc(slices.Clone(rule.Faults), func(f Fault) bool {
 			return f == NoWorker && rt.traits&forks == 0 || f == LockTimeout && rt.traits&locks == 0 || f == StorageLock && rt.traits&allocates == 0 ||
-				f == Vanished && !vmList.MatchString(request)
+				f == Vanished && !makesList.MatchString(request)
 		})
 		switch {
 		case len(possible) == 0, rule.Times > 0 && rule.fired == rule.Times, !rule.match.MatchString(request):
