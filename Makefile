@@ -15,7 +15,7 @@ check: go
 	go vet ./...
 	go test -short ./...
 
-# Everything, real guests included. RACE=1 adds the race detector; ARGS goes to go test.
+# The tests, real guests included. RACE=1 adds the race detector, LONG=1 more boots; ARGS goes to go test.
 test:
 	@scripts/test.sh $(ARGS)
 

@@ -92,10 +92,12 @@ output "address" { value = guestform_machine.vm.address }
 		t.Fatalf("the root file system has %.1f GiB on a 6 GiB disk", got)
 	}
 
-	t.Log("rerun runs it, with the same host key")
-	config(larger + `on_cloud_init_change = "rerun"`)
-	l.converge()
-	equal(t, "inside", l.inside("web-1", "cat note /var/tmp/ran"), "unflushed\nfirst\nsecond")
+	if long() {
+		t.Log("rerun runs it, with the same host key")
+		config(larger + `on_cloud_init_change = "rerun"`)
+		l.converge()
+		equal(t, "inside", l.inside("web-1", "cat note /var/tmp/ran"), "unflushed\nfirst\nsecond")
+	}
 	after := l.state("vm").Attributes
 	equal(t, "identity", after.ID+after.HostKey+after.Address+after.Networks[0].MAC, before.ID+before.HostKey+before.Address+before.Networks[0].MAC)
 	l.destroyLeavesOnlyBases(1)
@@ -126,9 +128,11 @@ func TestBootTheExampleInASession(t *testing.T) {
 	p.run("stop", "first-vm").omits("cut the power")
 	p.run("ls", "-json").says(`"state": "stopped"`)
 	p.try("ssh", "first-vm").exits(1).says("guestform start first-vm")
-	p.run("start", "first-vm")
-	equal(t, "inside", p.inside("first-vm", "hostname"), "first-vm")
-	p.planIsEmpty()
+	if long() {
+		p.run("start", "first-vm")
+		equal(t, "inside", p.inside("first-vm", "hostname"), "first-vm")
+		p.planIsEmpty()
+	}
 	p.destroy()
 }
 
@@ -152,6 +156,9 @@ func TestBootWithAFailingScriptOnARemoteHost(t *testing.T) {
 }
 
 func TestBootThatNeverSeesItsSeed(t *testing.T) {
+	if !long() {
+		t.Skip("`make test LONG=1` runs this boot")
+	}
 	t.Parallel()
 	l := newLab(t, "tofu")
 	l.write("resource \"guestform_machine\" \"vm\" {\n name = \"deaf\"\n image = %q\n running = false\n}", testbed.BootableImage(t))

@@ -146,5 +146,5 @@ func TestConvergesAfterAKillAtAnyPoint(t *testing.T) {
 }
 
 func TestConvergesAfterAnInterruptOrALostConnection(t *testing.T) {
-	onBothHypervisors(t, func(h *host) { h.survive(8, interrupt, disconnect) })
+	onBothHypervisors(t, func(h *host) { h.survive(sized(4, 24), interrupt, disconnect) })
 }

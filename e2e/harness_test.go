@@ -61,6 +61,17 @@ func binary(t *testing.T) string {
 	return path
 }
 
+// long reports whether there is time for what `make test LONG=1` adds.
+func long() bool { return os.Getenv("GUESTFORM_TEST_LONG") == "1" }
+
+// sized returns the size of a test: short, or else full if there is time.
+func sized(short, full int) int {
+	if long() {
+		return full
+	}
+	return short
+}
+
 // onBothEngines runs test once with OpenTofu and once with Terraform.
 func onBothEngines(t *testing.T, test func(t *testing.T, engine string)) {
 	t.Parallel()
@@ -91,7 +102,7 @@ func newProject(t *testing.T, engine, url string) *project {
 	p := &project{t: t, dir: t.TempDir(), home: t.TempDir(), engine: testbed.Need(t, engine), command: exec.Command, binary: binary(t)}
 	p.env = []string{
 		"PATH=" + os.Getenv("PATH"), "HOME=" + p.home, "GUESTFORM_ENGINE=" + p.engine, "GUESTFORM_URL=" + url,
-		"GUESTFORM_OFFLINE=1", "CHECKPOINT_DISABLE=1", "TF_CLI_ARGS=-no-color", "GORACE=halt_on_error=1 atexit_sleep_ms=0",
+		"GOGC=400", "GUESTFORM_OFFLINE=1", "CHECKPOINT_DISABLE=1", "TF_CLI_ARGS=-no-color", "GORACE=halt_on_error=1 atexit_sleep_ms=0",
 	}
 	return p
 }

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# Installs what the tests need and runs them all. RACE=1 adds the race detector. Of the
-# end-to-end tests, which it slows most, it gets a few that do much at once.
+# Installs what the tests need and runs them all. RACE=1 adds the race detector, and
+# LONG=1 the boots and repetitions that CI has no time for.
 #
 # usage: test.sh [go test flags]
 set -euo pipefail
@@ -22,44 +22,42 @@ install_test_packages() {
 	done
 }
 
-# go_test RACE PACKAGE... -- [FLAG...] gives root only the packages that use the test bed. Root keeps
-# its own build cache, and only reads the user's modules and image.
-go_test() {
-	local command=(CGO_ENABLED=0 go test -count=1 -timeout=40m) patterns=() package imports plain=() privileged=() status=0
-	[[ $1 != 1 ]] || command=(CGO_ENABLED=1 CC=gcc go test -count=1 -timeout=40m -race)
-	shift
-	while [[ $1 != -- ]]; do
-		patterns+=("$1")
-		shift
-	done
-	shift
+# test_as_user gives root only the packages that use the test bed. Root keeps its own build cache,
+# and only reads the user's modules and image.
+test_as_user() {
+	local package imports plain=() privileged=() status=0
 	while read -r package imports; do
-		if ((EUID != 0)) && [[ "$package $imports" == */internal/testbed* ]]; then
+		if [[ "$package $imports" == */internal/testbed* ]]; then
 			privileged+=("$package")
 		else
 			plain+=("$package")
 		fi
-	done < <(go list -f '{{.ImportPath}} {{.TestImports}} {{.XTestImports}}' "${patterns[@]}")
+	done < <(go list -f '{{.ImportPath}} {{.TestImports}} {{.XTestImports}}' ./...)
 
-	if ((${#privileged[@]})); then
-		say "Running the test bed's packages as root: they create namespaces and start private daemons"
-		as_root env HOME=/root PATH="$(go env GOROOT)/bin:$PATH" CI="${CI:-}" CHECKPOINT_DISABLE=1 \
-			GUESTFORM_DEV_CACHE="$DEV_CACHE" GOMODCACHE="$(go env GOMODCACHE)" GOPROXY=off GOFLAGS=-buildvcs=false \
-			"${command[@]}" "${privileged[@]}" "$@" || status=$?
-	fi
-	((${#plain[@]} == 0)) || env "${command[@]}" "${plain[@]}" "$@" || status=$?
+	say "Running the test bed's packages as root: they create namespaces and start private daemons"
+	local goroot
+	goroot=$(go env GOROOT)
+	as_root env HOME=/root PATH="$goroot/bin:$PATH" CI="${CI:-}" CHECKPOINT_DISABLE=1 \
+		GUESTFORM_DEV_CACHE="$DEV_CACHE" GOMODCACHE="$(go env GOMODCACHE)" GOPROXY=off GOFLAGS=-buildvcs=false \
+		"${go_test[@]}" "${privileged[@]}" "$@" || status=$?
+	env "${go_test[@]}" "${plain[@]}" "$@" || status=$?
 	return $status
 }
 
-[[ ${RACE:-} != 1 ]] || install_packages "the race detector" gcc libc6-dev
+# Tests spend part of their time waiting, so more run at once than there are cores.
+go_test=(GUESTFORM_TEST_LONG="${LONG:-}" go test -count=1 -timeout=90m -parallel=$(($(nproc) + 2)))
+if [[ ${RACE:-} == 1 ]]; then
+	install_packages "the race detector" gcc libc6-dev
+	go_test=(CGO_ENABLED=1 CC=gcc "${go_test[@]}" -race)
+fi
+
 install_test_packages
 scripts/install-tools.sh go tofu terraform
 scripts/build-image.sh >/dev/null
 go mod download # The tests build the binary where there is no network.
 
-status=0
-go_test "${RACE:-}" ./cmd/... ./internal/... -- "$@" || status=$?
-# These tests spend part of their time waiting, so one more than there are cores runs at once.
-go_test 0 ./e2e -- -parallel=$(($(nproc) + 1)) "$@" || status=$?
-[[ ${RACE:-} != 1 ]] || go_test 1 ./e2e -- -run 'TestAliasesEach|TestVolumeOutlives|TestProxmoxSpreads|TestEveryFault|TestALostState' "$@" || status=$?
-exit $status
+if ((EUID == 0)); then
+	env "${go_test[@]}" ./... "$@"
+else
+	test_as_user "$@"
+fi

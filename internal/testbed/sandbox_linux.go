@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"strconv"
+	"strings"
 	"syscall"
 	"testing"
 
@@ -37,6 +38,7 @@ func furnish(scratch string) error {
 		copyAccounts,
 		setEnvironment,
 		raiseLoopback,
+		makeFirewallChains,
 	} {
 		if err := step(); err != nil {
 			return err
@@ -127,6 +129,38 @@ func setEnvironment() error {
 func raiseLoopback() error {
 	_, err := output(exec.Command("ip", "link", "set", "lo", "up"))
 	return err
+}
+
+// makeFirewallChains adds the chains that each daemon otherwise adds for its first network.
+// They all share the sandbox's firewall, and of two that do so at once, one fails.
+func makeFirewallChains() error {
+	const rules = `*filter
+:LIBVIRT_INP -
+:LIBVIRT_OUT -
+:LIBVIRT_FWO -
+:LIBVIRT_FWI -
+:LIBVIRT_FWX -
+-A INPUT -j LIBVIRT_INP
+-A OUTPUT -j LIBVIRT_OUT
+-A FORWARD -j LIBVIRT_FWX
+-A FORWARD -j LIBVIRT_FWI
+-A FORWARD -j LIBVIRT_FWO
+COMMIT
+*nat
+:LIBVIRT_PRT -
+-A POSTROUTING -j LIBVIRT_PRT
+COMMIT
+*mangle
+:LIBVIRT_PRT -
+-A POSTROUTING -j LIBVIRT_PRT
+COMMIT
+`
+	for _, tool := range []string{"/usr/sbin/iptables-restore", "/usr/sbin/ip6tables-restore"} {
+		cmd := exec.Command(tool)
+		cmd.Stdin = strings.NewReader(rules)
+		_ = cmd.Run() // a host without that firewall fails only the tests that need it
+	}
+	return nil
 }
 
 // cover mounts a new file over the one at path.
