@@ -125,7 +125,7 @@ func TestOwnership(t *testing.T) {
 
 	before := l.everything()
 	l.run("workspace", "select", "default")
-	l.refuses(`machine named "vm" already exists`, "Choose another name")
+	l.refuses(`machine named "vm" already exists`, "another project or workspace", "Choose another name").omits("import {")
 
 	// A marker alone is not enough, as a copy of the project has the same id.
 	l.run("workspace", "select", "staging")

@@ -36,7 +36,7 @@ func (c *conn) machineHolder(name string) (*machine.NameTakenError, error) {
 	holder := &machine.NameTakenError{What: "machine", Name: name, URL: c.URL(), ID: idOf(dom)}
 	if def, err := c.definition(dom, virt.DomainXMLInactive); err == nil {
 		mark, _, _ := readMarker[owner.Marker](def, holder.ID)
-		holder.Ours = c.cfg.Project.Owns(mark)
+		holder.Ours, holder.Marked = c.cfg.Project.Owns(mark), mark.Project != ""
 	}
 	return holder, nil
 }

@@ -128,7 +128,7 @@ func (c *conn) checkNewNetwork(want machine.Network) (*machine.NameTakenError, e
 	} else if err != nil {
 		return nil, err
 	}
-	return &machine.NameTakenError{What: "network", Name: want.Name, URL: c.URL(), ID: want.Name, Ours: c.ownsNetwork(n)}, nil
+	return &machine.NameTakenError{What: "network", Name: want.Name, URL: c.URL(), ID: want.Name, Ours: c.ownsNetwork(n), Marked: n.Owner.Project != ""}, nil
 }
 
 func (c *conn) ownsNetwork(n network) bool { return c.cfg.Project.Owns(n.Owner) }

@@ -47,8 +47,9 @@ type NameTakenError struct {
 	URL  string
 	// ID is the holder's id, as an import takes it.
 	ID string
-	// Ours says that the holder is marked as this project's and workspace's.
-	Ours bool
+	// Ours says that the holder is marked as this project's and workspace's, and
+	// Marked that it is marked as any's.
+	Ours, Marked bool
 	// Address is that of the resource which asks for the name, if it is known.
 	Address string
 }
@@ -58,6 +59,10 @@ func (e *NameTakenError) Error() string {
 	if e.Ours {
 		return fmt.Sprintf("this project already has a %s named %q on %s. Choose another name; or, if it is missing "+
 			"from the state, bring it back with `guestform recover`, or with this block:%s", e.What, e.Name, e.URL, block)
+	}
+	if e.Marked {
+		return fmt.Sprintf("a %s named %q already exists on %s, and is marked by another project or workspace. Choose another name; "+
+			"`guestform recover` says whose it is", e.What, e.Name, e.URL)
 	}
 	return fmt.Sprintf("a %s named %q already exists on %s. Choose another name, or manage that one with this block:%s", e.What, e.Name, e.URL, block)
 }

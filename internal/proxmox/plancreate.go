@@ -41,7 +41,7 @@ func (d *Driver) machineHolder(ctx context.Context, name string) (*machine.NameT
 	guests, err := d.named(ctx, name, lately())
 	for _, g := range guests {
 		if !g.isTemplate() {
-			return &machine.NameTakenError{What: "machine", Name: name, URL: d.URL(), ID: g.id(), Ours: d.cfg.Project.Owns(g.marker.Marker)}, nil
+			return &machine.NameTakenError{What: "machine", Name: name, URL: d.URL(), ID: g.id(), Ours: d.cfg.Project.Owns(g.marker.Marker), Marked: g.marker.Project != ""}, nil
 		}
 	}
 	return nil, err
