@@ -79,7 +79,9 @@ output "address" { value = guestform_machine.vm.address }
 	const disks = "disk = \"6GiB\"\ndisks = { data = { size = \"1GiB\" } }\n"
 	config(disks)
 	l.converge()
-	equal(t, "boot", l.inside("web-1", "test ! -e /dev/vdc && cat /proc/sys/kernel/random/boot_id"), bootID)
+	equal(t, "boot", l.inside("web-1", "cat /proc/sys/kernel/random/boot_id"), bootID)
+	// Linux names disks in the order that it finds them.
+	equal(t, "disks", l.inside("web-1", "cat /sys/block/vd*/serial | sed s/root//"), "data")
 
 	t.Log("a restart is graceful, and a new NIC is configured without running user-data again")
 	l.inside("web-1", "echo unflushed > note")

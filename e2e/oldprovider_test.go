@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/hashicorp/go-hclog"
 	"github.com/hashicorp/terraform-plugin-framework/datasource"
 	"github.com/hashicorp/terraform-plugin-framework/provider"
 	providerschema "github.com/hashicorp/terraform-plugin-framework/provider/schema"
@@ -23,7 +24,8 @@ func (p *project) serveOldProvider(source string, types ...string) {
 	started, ended := channelFor(tf6server.WithDebug), make(chan struct{})
 	go func() {
 		_ = tf6server.Serve(source, providerserver.NewProtocol6(oldProvider(types)), // a failure closes ended
-			tf6server.WithDebug(p.t.Context(), started, ended), tf6server.WithLoggingSink(p.t), tf6server.WithoutLogStderrOverride())
+			tf6server.WithDebug(p.t.Context(), started, ended), tf6server.WithLoggingSink(p.t), tf6server.WithoutLogStderrOverride(),
+			tf6server.WithGoPluginLogger(hclog.NewNullLogger()))
 	}()
 	select {
 	case server := <-started:

@@ -160,7 +160,7 @@ func TestWhatLeavesTheStateOnPurposeStays(t *testing.T) {
 func (h *host) killWhileWaiting(signal syscall.Signal, program string, args ...string) {
 	h.t.Helper()
 	cmd := h.cmd(program, args...)
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = h.t.Output(), h.t.Output(), &syscall.SysProcAttr{Setpgid: true}
 	if err := cmd.Start(); err != nil {
 		h.t.Fatal(err)
 	}
@@ -177,7 +177,6 @@ func (h *host) killWhileWaiting(signal syscall.Signal, program string, args ...s
 
 func TestAnInterruptedCreate(t *testing.T) {
 	t.Parallel()
-	// A blank disk never becomes ready.
 	stuck := func(h *host, body string) string { return h.machine("stuck", "wait_for = \"cloud-init\"\n"+body) }
 	for name, test := range map[string]func(h *host){
 		"is waited for again": func(h *host) {
@@ -231,7 +230,12 @@ func TestAnInterruptedCreate(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			test(libvirtHost(t))
+			h := libvirtHost(t)
+			// This disk halts at once, and so neither becomes ready nor fails.
+			lab := h.hypervisor.(libvirtAdmin).lab
+			lab.bootSector("\xfa\xf4")
+			h.images[0] = lab.image
+			test(h)
 		})
 	}
 }

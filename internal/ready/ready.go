@@ -176,7 +176,7 @@ func (w *waiter) observe(ctx context.Context) error {
 	}
 	switch {
 	case w.report.Outcome == cloudinit.Stuck:
-		return w.failf("it did not boot. %s", w.report.Cause)
+		return w.failf("it did not boot: %s", w.report.Cause)
 	case state == machine.Paused:
 		return w.failf("it was paused while booting. The hypervisor does that when its storage is full: free some space, then run `guestform start %s`.", w.m.Name)
 	case state != machine.Running:
