@@ -138,7 +138,15 @@ func TestBootTheExampleInASession(t *testing.T) {
 	p.destroy()
 }
 
+func onlyIfLong(t *testing.T) {
+	t.Helper()
+	if !long() {
+		t.Skip("`make test LONG=1` runs this boot")
+	}
+}
+
 func TestBootWithAFailingScriptOnARemoteHost(t *testing.T) {
+	onlyIfLong(t)
 	t.Parallel()
 	l := newLab(t, "terraform")
 	l.daemon.AddDefaultNetwork(t)
@@ -158,9 +166,7 @@ func TestBootWithAFailingScriptOnARemoteHost(t *testing.T) {
 }
 
 func TestBootThatNeverSeesItsSeed(t *testing.T) {
-	if !long() {
-		t.Skip("`make test LONG=1` runs this boot")
-	}
+	onlyIfLong(t)
 	t.Parallel()
 	l := newLab(t, "tofu")
 	l.write("resource \"guestform_machine\" \"vm\" {\n name = \"deaf\"\n image = %q\n running = false\n}", testbed.BootableImage(t))
