@@ -159,9 +159,9 @@ func targetOf(expr hcl.Expression) string {
 		case *hclsyntax.IndexExpr:
 			expr = e.Collection
 		case *hclsyntax.RelativeTraversalExpr:
-			return strings.Join(append(namesIn(firstTraversal(e.Source)), namesIn(e.Traversal)...), ".")
+			return strings.Join(append(project.NamesIn(firstTraversal(e.Source)), project.NamesIn(e.Traversal)...), ".")
 		default:
-			return strings.Join(namesIn(firstTraversal(expr)), ".")
+			return strings.Join(project.NamesIn(firstTraversal(expr)), ".")
 		}
 	}
 }
@@ -173,19 +173,6 @@ func firstTraversal(expr hcl.Expression) hcl.Traversal {
 		return all[0]
 	}
 	return nil
-}
-
-// namesIn returns the steps of a traversal that are not indexes.
-func namesIn(traversal hcl.Traversal) (names []string) {
-	for _, step := range traversal {
-		switch step := step.(type) {
-		case hcl.TraverseRoot:
-			names = append(names, step.Name)
-		case hcl.TraverseAttr:
-			names = append(names, step.Name)
-		}
-	}
-	return names
 }
 
 // commentOut turns b into a comment under a heading.

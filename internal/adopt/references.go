@@ -8,6 +8,8 @@ import (
 
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/hclsyntax"
+
+	"github.com/guestform/guestform/internal/project"
 )
 
 // redirection mends the references to the units that leave. Each keeps its value,
@@ -100,7 +102,7 @@ func (r redirection) unitOf(m *module, traversal hcl.Traversal) *unit {
 	if len(traversal) < 2 {
 		return nil
 	}
-	address := strings.Join(namesIn(traversal[:2]), ".")
+	address := strings.Join(project.NamesIn(traversal[:2]), ".")
 	if i := slices.IndexFunc(r.leaving, func(u *unit) bool { return u.module == m && u.address == address }); i >= 0 {
 		return r.leaving[i]
 	}

@@ -7,13 +7,13 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	tfjson "github.com/hashicorp/terraform-json"
 
 	"github.com/guestform/guestform/internal/machine"
 	"github.com/guestform/guestform/internal/provider/native"
+	"github.com/guestform/guestform/internal/wording"
 )
 
 // Evidence is what is known beside the plan itself.
@@ -113,8 +113,5 @@ func series(words []string) string {
 	if len(words) > most {
 		words = append(slices.Clone(words[:most-1]), fmt.Sprintf("%d more", len(words)-most+1))
 	}
-	if len(words) < 2 {
-		return strings.Join(words, "")
-	}
-	return strings.Join(words[:len(words)-1], ", ") + " and " + words[len(words)-1]
+	return wording.Series(words)
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/guestform/guestform/internal/owner"
 	"github.com/guestform/guestform/internal/recovery"
+	"github.com/guestform/guestform/internal/wording"
 )
 
 // heal mends what earlier applies left, going by the journal. If the state or the
@@ -25,7 +26,7 @@ func (c *change) heal(ctx context.Context) error {
 	open := journal.Open(c.request.destroy)
 	if kept := len(journal.Open(false)) - len(open); kept > 0 {
 		c.notify("", fmt.Sprintf("this project made %s that its state lacks, which a destroy leaves alone. `%s recover` brings such things back.",
-			count(kept, "object"), c.invocation()))
+			wording.Count(kept, "object"), c.invocation()))
 	}
 	if len(open) == 0 {
 		return nil
@@ -154,7 +155,7 @@ func (c *change) takeBack(ctx context.Context, r *rescue, matches []recovery.Mat
 	if len(matches) == 0 {
 		return nil
 	}
-	c.notify("", fmt.Sprintf("the state lacks %s that this project made. guestform brings such things back before it plans.", count(len(matches), "object")))
+	c.notify("", fmt.Sprintf("the state lacks %s that this project made. guestform brings such things back before it plans.", wording.Count(len(matches), "object")))
 	if err := r.importAll(ctx, matches); err != nil {
 		return err
 	}
@@ -239,11 +240,4 @@ func (c *change) agreeToDelete(ctx context.Context, doomed []*recovery.Orphan) (
 	}
 	fmt.Fprintf(c.Stderr, "%s\n\n", list)
 	return c.agree(ctx, "deleting them", "Delete them, for good? Otherwise they stay, unmanaged.")
-}
-
-func count(n int, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return fmt.Sprintf("%d %ss", n, noun)
 }

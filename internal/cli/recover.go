@@ -10,6 +10,7 @@ import (
 	"github.com/guestform/guestform/internal/engine"
 	"github.com/guestform/guestform/internal/owner"
 	"github.com/guestform/guestform/internal/recovery"
+	"github.com/guestform/guestform/internal/wording"
 )
 
 const recoverHelp = `Rebuild a lost state from the markers on the hypervisor.
@@ -144,14 +145,14 @@ func (c *change) reportRecovery(recovered, missing int, refusals []string, doubt
 	}
 	switch {
 	case recovered > 0:
-		fmt.Fprintf(c.Stdout, "\nRecovered %s.\n", count(recovered, "resource"))
+		fmt.Fprintf(c.Stdout, "\nRecovered %s.\n", wording.Count(recovered, "resource"))
 	case missing == 0:
 		fmt.Fprintln(c.Stdout, "There is nothing to recover: the state has every guestform resource of the files.")
 	default:
 		fmt.Fprintln(c.Stdout, "Nothing was recovered.")
 	}
 	if missing > 0 {
-		fmt.Fprintf(c.Stdout, "The state still lacks %s, which an apply would create.\n", count(missing, "guestform resource"))
+		fmt.Fprintf(c.Stdout, "The state still lacks %s, which an apply would create.\n", wording.Count(missing, "guestform resource"))
 	}
 	if recovered > 0 {
 		fmt.Fprintf(c.Stdout, "Check with `%s plan`: the resources of other providers are not recovered.\n", c.invocation())

@@ -15,6 +15,7 @@ import (
 	"github.com/guestform/guestform/internal/owner"
 	"github.com/guestform/guestform/internal/provider/native"
 	"github.com/guestform/guestform/internal/recovery"
+	"github.com/guestform/guestform/internal/wording"
 )
 
 // stored is the state as the engine last saved it.
@@ -145,7 +146,7 @@ func (r *rescue) importAll(ctx context.Context, matches []recovery.Match) error 
 		}
 	}
 	if err := r.store(ctx, grafts); err != nil {
-		return fmt.Errorf("cannot add %s to the state; if another run has just changed it, try again: %w", count(len(grafts), "resource"), err)
+		return fmt.Errorf("cannot add %s to the state; if another run has just changed it, try again: %w", wording.Count(len(grafts), "resource"), err)
 	}
 	if err := r.settle(ctx); err != nil {
 		return err

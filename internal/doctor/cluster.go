@@ -13,6 +13,7 @@ import (
 	"github.com/guestform/guestform/internal/project"
 	"github.com/guestform/guestform/internal/proxmox"
 	"github.com/guestform/guestform/internal/proxmox/api"
+	"github.com/guestform/guestform/internal/wording"
 )
 
 // cluster is a Proxmox cluster that has answered.
@@ -71,12 +72,12 @@ func (c cluster) checkQuorum() {
 	const fix = "Bring the nodes back, or mend the network between them; `pvecm status` on a node shows the votes."
 	switch {
 	case !c.Quorate && c.QuorumKnown:
-		c.add(Error, Quorum, c.at, fmt.Sprintf("The cluster of %s has no quorum, so it refuses every change (nodes down: %s).", c.url, listOrNone(down)), fix)
+		c.add(Error, Quorum, c.at, fmt.Sprintf("The cluster of %s has no quorum, so it refuses every change (nodes down: %s).", c.url, wording.ListOrNone(down)), fix)
 	case !c.Quorate:
 		// A quorum device can still tip a tie.
-		c.add(worse(2*len(down) > len(c.Nodes)), Quorum, c.at, fmt.Sprintf("Half or more of the nodes of %s are down (%s), so the cluster has most likely lost quorum, and refuses every change.", c.url, listOrNone(down)), fix)
+		c.add(worse(2*len(down) > len(c.Nodes)), Quorum, c.at, fmt.Sprintf("Half or more of the nodes of %s are down (%s), so the cluster has most likely lost quorum, and refuses every change.", c.url, wording.ListOrNone(down)), fix)
 	case down != nil:
-		c.add(Warning, Node, c.at, fmt.Sprintf("Not every node of %s answers (down: %s). Guests there cannot be planned.", c.url, listOrNone(down)), "Bring them back, or plan the other guests with -target.")
+		c.add(Warning, Node, c.at, fmt.Sprintf("Not every node of %s answers (down: %s). Guests there cannot be planned.", c.url, wording.ListOrNone(down)), "Bring them back, or plan the other guests with -target.")
 	}
 }
 
@@ -119,7 +120,7 @@ func (c cluster) checkNodes() {
 	}
 	for _, use := range c.nodes {
 		if name := use.String(); name != "" && !slices.Contains(names, name) {
-			c.add(Error, Node, use.At, fmt.Sprintf("%s has no node %q.", c.url, name), setAt(use, "Use one of "+listOrNone(names)+"; a node's name has no domain."))
+			c.add(Error, Node, use.At, fmt.Sprintf("%s has no node %q.", c.url, name), setAt(use, "Use one of "+wording.ListOrNone(names)+"; a node's name has no domain."))
 		}
 	}
 }
@@ -147,7 +148,7 @@ func (c cluster) checkStorage(use storageUse) {
 	if use.node != "" {
 		where = "Node " + use.node
 	}
-	others := fmt.Sprintf("use one that takes %q (%s)", use.content, listOrNone(fit))
+	others := fmt.Sprintf("use one that takes %q (%s)", use.content, wording.ListOrNone(fit))
 	switch {
 	// That a node is missing, or that the login sees no storage, is reported already.
 	case nodes == 0 || len(c.Lacks(proxmox.Grant{Path: "/storage", Privileges: []string{"Datastore.AllocateSpace"}})) > 0:

@@ -13,6 +13,7 @@ import (
 
 	"github.com/guestform/guestform/internal/libvirt"
 	"github.com/guestform/guestform/internal/project"
+	"github.com/guestform/guestform/internal/wording"
 )
 
 // daemon is a libvirt host that has answered.
@@ -172,7 +173,7 @@ func (d daemon) findPool(ctx context.Context, driver *libvirt.Driver, use projec
 			return pool, true
 		}
 	}
-	d.add(Error, Pool, use.At, fmt.Sprintf("%s has no storage pool %q (it has: %s).", d.url, name, listOrNone(names)),
+	d.add(Error, Pool, use.At, fmt.Sprintf("%s has no storage pool %q (it has: %s).", d.url, name, wording.ListOrNone(names)),
 		fmt.Sprintf("Name one of those, or make it with `virsh pool-define-as %s dir --target DIR && virsh pool-start --build %[1]s && virsh pool-autostart %[1]s`.", name))
 	return libvirt.PoolState{}, false
 }

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/guestform/guestform/internal/project"
+	"github.com/guestform/guestform/internal/wording"
 )
 
 // Severity says how much a finding matters.
@@ -100,7 +101,7 @@ func Examine(ctx context.Context, opts Options) (Report, error) {
 }
 
 func (e *exam) checkFiles(ctx context.Context) {
-	e.checked("%s", count(len(e.Files()), "file"))
+	e.checked("%s", wording.Count(len(e.Files()), "file"))
 	for _, p := range e.Problems {
 		e.add(Error, Code(p.Kind), p.At, p.Message, p.Fix)
 	}

@@ -15,6 +15,7 @@ import (
 	"github.com/guestform/guestform/internal/cloudinit"
 	"github.com/guestform/guestform/internal/project"
 	"github.com/guestform/guestform/internal/provider/native"
+	"github.com/guestform/guestform/internal/wording"
 )
 
 // checkNative puts the native resources to the provider's own validation, as the
@@ -42,7 +43,7 @@ func (e *exam) checkNative(ctx context.Context) {
 			types = schemas.DataSourceSchemas
 		}
 		if types[r.Type] == nil {
-			e.add(Error, UnknownArgument, r.At, fmt.Sprintf("guestform has no type %s.", r.Type), "Use one of "+listOrNone(slices.Sorted(maps.Keys(types)))+".")
+			e.add(Error, UnknownArgument, r.At, fmt.Sprintf("guestform has no type %s.", r.Type), "Use one of "+wording.ListOrNone(slices.Sorted(maps.Keys(types)))+".")
 			continue
 		}
 		config := s.encode(types[r.Type])
@@ -105,7 +106,7 @@ func (s subject) object(v project.Value, ty tftypes.Object, prefix string, isMet
 		if slices.Contains(names, name) || isMeta(name) {
 			continue
 		}
-		fix := "Remove it. The arguments here are " + listOrNone(names) + "."
+		fix := "Remove it. The arguments here are " + wording.ListOrNone(names) + "."
 		if near := slipFor(name, names); near != "" {
 			fix = fmt.Sprintf("Write %s.", near)
 		}

@@ -1,20 +1,12 @@
 package doctor
 
 import (
-	"cmp"
 	"fmt"
 	"strings"
 	"unicode"
 
 	"github.com/guestform/guestform/internal/project"
 )
-
-func count(n int, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return fmt.Sprint(n, " ", noun)
-}
 
 func sentence(text string) string {
 	text = strings.TrimSpace(text)
@@ -52,8 +44,6 @@ func setAt(v project.Value, fix string) string {
 	}
 	return fix
 }
-
-func listOrNone(names []string) string { return cmp.Or(strings.Join(names, ", "), "none") }
 
 // worse returns Error if certain, and else Warning.
 func worse(certain bool) Severity {

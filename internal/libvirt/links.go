@@ -13,6 +13,7 @@ import (
 
 	"github.com/guestform/guestform/internal/cloudinit"
 	"github.com/guestform/guestform/internal/machine"
+	"github.com/guestform/guestform/internal/wording"
 )
 
 const defaultNetwork = "default"
@@ -101,7 +102,7 @@ func (c *conn) checkLink(plan *machine.Plan, l link, hints machine.Hints) error 
 		return c.checkVLAN(l)
 	case errors.Is(err, machine.ErrNotFound):
 		return fmt.Errorf("%s has no network %q (it has: %s). Name one of those; or declare a guestform_network and "+
-			"refer to it as guestform_network.NAME.name, so that it is made first", c.URL(), l.Network, listOrNone(c.networkNames()))
+			"refer to it as guestform_network.NAME.name, so that it is made first", c.URL(), l.Network, wording.ListOrNone(c.networkNames()))
 	case err != nil:
 		return err
 	}

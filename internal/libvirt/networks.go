@@ -15,6 +15,7 @@ import (
 
 	"github.com/guestform/guestform/internal/machine"
 	"github.com/guestform/guestform/internal/owner"
+	"github.com/guestform/guestform/internal/wording"
 )
 
 func (c *conn) describeNetwork(handle virt.Network) (network, error) {
@@ -155,7 +156,7 @@ func (c *conn) checkNetworkChange(have network, want machine.Network) (bool, err
 	}
 	running, _, err := c.networkUsers(have)
 	if err == nil && len(running) > 0 {
-		err = fmt.Errorf("this change restarts the network, which would cut off %s: stop them first, with `guestform stop`", listOrNone(running))
+		err = fmt.Errorf("this change restarts the network, which would cut off %s: stop them first, with `guestform stop`", wording.ListOrNone(running))
 	}
 	return true, err
 }
@@ -319,10 +320,10 @@ func (d *Driver) DeleteNetwork(ctx context.Context, id string) error {
 		if err != nil {
 			return err
 		} else if len(foreign) > 0 {
-			return fmt.Errorf("machines that this project did not make are on it (%s): move them to another network first", listOrNone(foreign))
+			return fmt.Errorf("machines that this project did not make are on it (%s): move them to another network first", wording.ListOrNone(foreign))
 		}
 		if len(running) > 0 {
-			c.notify("network "+n.Name, fmt.Sprintf("it is going away under %s, which must restart to join another", listOrNone(running)))
+			c.notify("network "+n.Name, fmt.Sprintf("it is going away under %s, which must restart to join another", wording.ListOrNone(running)))
 		}
 	}
 	return c.deleteNetwork(id)

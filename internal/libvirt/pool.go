@@ -13,6 +13,7 @@ import (
 	"libvirt.org/go/libvirtxml"
 
 	"github.com/guestform/guestform/internal/machine"
+	"github.com/guestform/guestform/internal/wording"
 )
 
 const (
@@ -106,7 +107,7 @@ func (c *conn) choosePool(name string) (pool, error) {
 	}
 	if name != "" && name != defaultPool {
 		return pool{}, machine.Argf("storage", "%s has no storage pool %q (it has: %s). Name one of those, or make it with: "+
-			"virsh pool-define-as %[2]s dir --target DIR", c.URL(), name, listOrNone(names))
+			"virsh pool-define-as %[2]s dir --target DIR", c.URL(), name, wording.ListOrNone(names))
 	}
 	dir, err := c.imagesDir()
 	if err != nil {
@@ -194,11 +195,4 @@ func (c *conn) consolePool(p pool) (pool, error) {
 		return p, err
 	}
 	return c.ensurePool(poolAt(pools, selinuxLogPool, selinuxLogDir))
-}
-
-func listOrNone(names []string) string {
-	if len(names) == 0 {
-		return "none"
-	}
-	return strings.Join(names, ", ")
 }

@@ -155,3 +155,16 @@ func constant(attr *hcl.Attribute, want cty.Type) (cty.Value, bool) {
 	value, err := convert.Convert(value, want)
 	return value, err == nil && value.IsKnown() && !value.IsNull()
 }
+
+// NamesIn returns the steps of a traversal that are not indexes.
+func NamesIn(traversal hcl.Traversal) (names []string) {
+	for _, step := range traversal {
+		switch step := step.(type) {
+		case hcl.TraverseRoot:
+			names = append(names, step.Name)
+		case hcl.TraverseAttr:
+			names = append(names, step.Name)
+		}
+	}
+	return names
+}

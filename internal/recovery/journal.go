@@ -1,5 +1,5 @@
 // Package recovery finds what a project made and its state lacks, and matches it
-// to the resources that a plan would create. The CLI then has the engine import it.
+// to the resources that a plan would create. The CLI then adds it to the state.
 package recovery
 
 import (

@@ -13,7 +13,7 @@ import (
 // Orphan is something of the project's that the state lacks.
 type Orphan struct {
 	owner.Object
-	// ImportID is what the engine imports it by, and PublicID what users know it by.
+	// ImportID is what an import takes, and PublicID what users know it by.
 	ImportID, PublicID  string
 	Name, Node, Storage string
 	// Entry is zero for one that was found by its marker.

@@ -45,15 +45,7 @@ func Removed(dir string) (sorts []string, _ error) {
 // sortOf returns the resource type in an address, without the prefix of ours.
 func sortOf(address hcl.Expression) string {
 	steps, _ := hcl.AbsTraversalForExpr(address)
-	var names []string
-	for _, step := range steps {
-		switch step := step.(type) {
-		case hcl.TraverseRoot:
-			names = append(names, step.Name)
-		case hcl.TraverseAttr:
-			names = append(names, step.Name)
-		}
-	}
+	names := project.NamesIn(steps)
 	if len(names) < 2 {
 		return wholeModule
 	}

@@ -42,11 +42,3 @@ func sentence(text string) string {
 	}
 	return text
 }
-
-// series joins words as a sentence would.
-func series(words []string) string {
-	if len(words) < 2 {
-		return strings.Join(words, "")
-	}
-	return strings.Join(words[:len(words)-1], ", ") + " and " + words[len(words)-1]
-}

@@ -15,6 +15,7 @@ import (
 
 	"github.com/guestform/guestform/internal/machine"
 	"github.com/guestform/guestform/internal/reconcile"
+	"github.com/guestform/guestform/internal/wording"
 )
 
 // ModifyPlan implements resource.ResourceWithModifyPlan. It writes the whole plan
@@ -139,7 +140,7 @@ func (r *machineResource) planChange(ctx context.Context, h *hearing, config mac
 
 	if len(steps.Replace) > 0 {
 		if !h.keepsProtected(state.Protect, state.Name, "replace") {
-			warnOfLoss(diags, state, "be replaced for its changed "+series(steps.Replace), state.ownDisks())
+			warnOfLoss(diags, state, "be replaced for its changed "+wording.Series(steps.Replace), state.ownDisks())
 		}
 		return replacedBy(steps.Replace, *plan)
 	}
@@ -340,23 +341,23 @@ func warnOfLoss(diags *diag.Diagnostics, m machineModel, fate string, lost []mac
 	for i, disk := range lost {
 		names[i] = fmt.Sprintf("disk %q (%s)", disk.Name, disk.Size)
 	}
-	diags.AddWarning(fmt.Sprintf("Machine %s will %s", m.Name, fate), "The data on "+series(names)+" will be lost.")
+	diags.AddWarning(fmt.Sprintf("Machine %s will %s", m.Name, fate), "The data on "+wording.Series(names)+" will be lost.")
 }
 
 func warnOfDowntime(diags *diag.Diagnostics, plan, state machineModel, steps machine.Plan, open []string) {
 	switch {
 	case len(steps.Restart) > 0:
 		diags.AddWarning(fmt.Sprintf("Machine %s will restart", state.Name),
-			fmt.Sprintf("It must be off for the change to %s. Its disks, MAC addresses and identity stay.", series(steps.Restart)))
+			fmt.Sprintf("It must be off for the change to %s. Its disks, MAC addresses and identity stay.", wording.Series(steps.Restart)))
 	case !state.Running.ValueBool():
 	case plan.Running.Equal(types.BoolValue(false)):
 		diags.AddWarning(fmt.Sprintf("Machine %s will shut down", state.Name), "It has running = false.")
 	case len(open) > 0:
 		diags.AddWarning(fmt.Sprintf("Machine %s may restart or shut down", state.Name),
-			fmt.Sprintf("That depends on %s, not known until apply.", series(open)))
+			fmt.Sprintf("That depends on %s, not known until apply.", wording.Series(open)))
 	case len(steps.Unplug) > 0:
 		diags.AddWarning(fmt.Sprintf("Machine %s may restart", state.Name),
-			fmt.Sprintf("It does so only if the guest does not let go of disk %s. Unmount that first, and take it out of /etc/fstab.", series(steps.Unplug)))
+			fmt.Sprintf("It does so only if the guest does not let go of disk %s. Unmount that first, and take it out of /etc/fstab.", wording.Series(steps.Unplug)))
 	}
 	if own := state.ownDisks()[1:]; len(own) > 0 && slices.Contains(open, "disks") {
 		warnOfLoss(diags, state, "lose any disk that disks turns out to lack", own)
