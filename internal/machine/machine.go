@@ -39,6 +39,9 @@ type Machine struct {
 	Incomplete bool
 	// Untidy marks one that an interrupted change has left work for the next on.
 	Untidy bool
+	// Unguarded marks one whose filters on the hypervisor are not what its Firewall
+	// and its networks call for. An update puts them right.
+	Unguarded bool
 	// Adopted marks a guest that guestform did not make, and so never seeded.
 	Adopted bool
 	// InstanceID is the cloud-init instance id in the machine's seed.

@@ -64,10 +64,13 @@ type Volume struct {
 // NetworkMode says how a network reaches the outside.
 type NetworkMode string
 
-// The network modes.
+// The network modes. A Bridged network lies on an uplink, and has a router that
+// is not the hypervisor's business.
 const (
 	NAT      NetworkMode = "nat"
+	Routed   NetworkMode = "routed"
 	Isolated NetworkMode = "isolated"
+	Bridged  NetworkMode = "bridged"
 )
 
 // Network is a private network on the hypervisor.
@@ -81,9 +84,21 @@ type Network struct {
 	Running   bool
 	Autostart bool
 
-	// The driver fills in the rest.
-	UUID    string
+	// Isolate keeps out connections from all but CIDR and AllowFrom: see Inbound.
+	Isolate   bool
+	AllowFrom []netip.Prefix
+	// Uplink is the hosts' bridge that a Bridged network lies on, under the tag
+	// VLAN unless that is zero.
+	Uplink string
+	VLAN   int
+	// Nodes are those that it spans; all if there are none.
+	Nodes []string
+	// Gateway can be chosen only for a Bridged network. In a request, the zero value
+	// asks for the subnet's first address. It stays zero where nothing routes.
 	Gateway netip.Addr
-	Bridge  string
-	Owner   owner.Marker
+
+	// The driver fills in the rest.
+	UUID   string
+	Bridge string
+	Owner  owner.Marker
 }

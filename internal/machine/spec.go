@@ -87,6 +87,8 @@ type Spec struct {
 	Linked bool
 	NICs   []NIC
 	DNS    []netip.Addr
+	// Firewall is nil for a machine that has none of its own.
+	Firewall *Firewall
 
 	CloudInit cloudinit.Inputs
 	// KeepUserData stands for the user-data that the machine was last given.
@@ -139,6 +141,8 @@ type Settings struct {
 	Protect           bool         `json:"protect,omitempty"`
 	Tags              []string     `json:"tags,omitempty"`
 	Timeouts          Timeouts     `json:"timeouts,omitzero"`
+	// JumpHost is what SSH goes through: [user@]host[:port].
+	JumpHost string `json:"jump_host,omitempty"`
 	// UserDataVersion is set when the user-data is write-only.
 	UserDataVersion *int64 `json:"user_data_version,omitempty"`
 }
