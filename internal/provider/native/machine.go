@@ -132,7 +132,7 @@ func (r *machineResource) Read(ctx context.Context, req resource.ReadRequest, re
 		resp.State.RemoveResource(ctx)
 	} else if !fail(&resp.Diagnostics, r.cannot("read", state.Name), err) {
 		kept := readMemo(ctx, req.Private)
-		kept.Interrupted, kept.Incomplete = len(interrupted) > 0 || m.Untidy, m.Incomplete
+		kept.Interrupted, kept.Incomplete, kept.Unguarded = len(interrupted) > 0 || m.Untidy, m.Incomplete, m.Unguarded
 		kept.WasRunning = slices.ContainsFunc(interrupted, func(e owner.Entry) bool { return e.Running })
 		resp.Diagnostics.Append(kept.save(ctx, resp.Private)...)
 		if m.Incomplete {
@@ -184,7 +184,8 @@ func (r *machineResource) Update(ctx context.Context, req resource.UpdateRequest
 	if plan.Running.ValueBool() && (done.Boots || kept.Unready || kept.Interrupted || r.lostVolume(state)) {
 		r.await(ctx, diags, plan)
 	}
-	kept.Declared, kept.Unready, kept.Interrupted, kept.WasRunning = config.declared(), diags.HasError(), false, false
+	kept.Declared, kept.Unready = config.declared(), diags.HasError()
+	kept.Interrupted, kept.WasRunning, kept.Unguarded = false, false, false
 	fail(diags, r.cannot("change", state.Name), finish())
 	diags.Append(kept.save(ctx, resp.Private)...)
 	diags.Append(resp.State.Set(ctx, r.finish(ctx, diags, plan))...)

@@ -100,6 +100,9 @@ func changedMachine(config, state machineModel, kept memo) machineModel {
 	if known(p.DNS) && wholly(p.DNS) && known(state.DNS) && slices.Equal(p.dns(), state.dns()) {
 		p.DNS = state.DNS
 	}
+	if known(p.Firewall) && wholly(p.Firewall) && p.firewall().Equal(state.firewall()) {
+		p.Firewall = state.Firewall
+	}
 	if known(p.Timeouts) && wholly(p.Timeouts) && known(state.Timeouts) && p.timeouts() == state.timeouts() {
 		p.Timeouts = state.Timeouts
 	}

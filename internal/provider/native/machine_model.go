@@ -30,6 +30,8 @@ type machineModel struct {
 	Linked            types.Bool   `tfsdk:"linked"`
 	Networks          types.List   `tfsdk:"networks"`
 	DNS               types.List   `tfsdk:"dns"`
+	Firewall          types.List   `tfsdk:"firewall"`
+	JumpHost          types.String `tfsdk:"jump_host"`
 	User              types.String `tfsdk:"user"`
 	SSHKeys           types.List   `tfsdk:"ssh_keys"`
 	UserData          types.String `tfsdk:"user_data"`
@@ -221,7 +223,7 @@ func (m machineModel) spec() machine.Spec {
 		Name: m.Name.ValueString(), Kind: machine.Kind(m.Kind.ValueString()), Image: m.Image.ValueString(),
 		CPUs: int(m.CPUs.ValueInt64()), Memory: sizeOf(m.Memory), Disk: sizeOf(m.Disk), Disks: map[string]machine.Disk{},
 		Storage: m.Storage.ValueString(), Firmware: machine.Firmware(m.Firmware.ValueString()), Linked: m.Linked.ValueBool(),
-		DNS: m.dns(), Running: m.Running.ValueBool(), LibvirtXML: m.Libvirt.ValueString(),
+		DNS: m.dns(), Firewall: m.firewall(), Running: m.Running.ValueBool(), LibvirtXML: m.Libvirt.ValueString(),
 		Description: new(strings.ReplaceAll(m.Description.ValueString(), "\r\n", "\n")),
 		Proxmox:     m.rawKeys(), Spread: m.Spread.ValueString(), HA: m.HA.ValueBool(), Pool: m.Pool.ValueString(),
 		VMID: int(m.VMID.ValueInt64()), Privileged: m.Privileged.ValueBool(),
@@ -232,7 +234,7 @@ func (m machineModel) spec() machine.Spec {
 		Settings: machine.Settings{
 			OnCloudInitChange: machine.ChangePolicy(m.OnCloudInitChange.ValueString()), WaitFor: machine.Condition(m.WaitFor.ValueString()),
 			Protect: m.Protect.ValueBool(), Tags: slices.Sorted(slices.Values(stringsIn(m.Tags.Elements()))),
-			Timeouts: m.timeouts(), UserDataVersion: m.UserDataWOVersion.ValueInt64Pointer(),
+			Timeouts: m.timeouts(), JumpHost: m.JumpHost.ValueString(), UserDataVersion: m.UserDataWOVersion.ValueInt64Pointer(),
 		},
 	}
 	if wholly(m.Nodes) {

@@ -36,6 +36,7 @@ func (r *machineResource) ModifyPlan(ctx context.Context, req resource.ModifyPla
 		plan := newMachine(*config, r.url())
 		diags.Append(resp.Plan.Set(ctx, plan)...)
 		reportDocuments(diags, *config, true)
+		warnOfLockout(faults{diags}, plan, machineModel{})
 		if r.checking(diags) {
 			hints := r.hints()
 			hints.Measure = h.reviewed
@@ -96,6 +97,7 @@ func (r *machineResource) planUpdate(ctx context.Context, config, plan, state ma
 		"networks": func() { plan.Networks = state.Networks }, "nodes": func() { plan.Nodes = state.Nodes },
 		"libvirt": func() { plan.Libvirt = state.Libvirt }, "proxmox": func() { plan.Proxmox = state.Proxmox },
 		"pool": func() { plan.Pool = state.Pool }, "tags": func() { plan.Tags = state.Tags },
+		"firewall": func() { plan.Firewall = state.Firewall },
 	}
 	var faults machine.Faults
 	for {
@@ -137,6 +139,7 @@ func (r *machineResource) planChange(ctx context.Context, h *hearing, config mac
 	if !plan.sameCloudInit(state) {
 		reportDocuments(diags, config, true)
 	}
+	warnOfLockout(faults{diags}, *plan, state)
 
 	if len(steps.Replace) > 0 {
 		if !h.keepsProtected(state.Protect, state.Name, "replace") {
@@ -162,6 +165,9 @@ func (r *machineResource) planChange(ctx context.Context, h *hearing, config mac
 			// Other machines' user-data may refer to it.
 			plan.Address = state.Address
 		}
+	}
+	if !plan.JumpHost.Equal(state.JumpHost) {
+		plan.SSHCommand = types.StringUnknown()
 	}
 	if steps.Relogin || state.HostKey.IsNull() && !plan.Running.Equal(types.BoolValue(false)) {
 		plan.HostKey, plan.SSHCommand = types.StringUnknown(), types.StringUnknown()
@@ -315,6 +321,9 @@ func assumeUnchanged(plan, state machineModel) (guess machineModel, open []strin
 	guess.Disks = disksValue(disks)
 	if assume("running", plan.Running.IsUnknown()) {
 		guess.Running = state.Running
+	}
+	if !wholly(plan.Firewall) {
+		guess.Firewall = state.Firewall
 	}
 	guess.HA, guess.Pool = orIfUnknown(plan.HA, state.HA), orIfUnknown(plan.Pool, state.Pool)
 	slices.Sort(open)

@@ -8,6 +8,7 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework/schema/validator"
 	"github.com/hashicorp/terraform-plugin-framework/types"
 
+	"github.com/guestform/guestform/internal/access"
 	"github.com/guestform/guestform/internal/cloudinit"
 	"github.com/guestform/guestform/internal/machine"
 	"github.com/guestform/guestform/internal/size"
@@ -85,6 +86,9 @@ func (r *machineResource) Schema(_ context.Context, _ resource.SchemaRequest, re
 				Optional: true, Computed: true, ElementType: types.StringType,
 				MarkdownDescription: "The addresses of DNS servers. Default: those that the network gives. A change restarts the machine.",
 			},
+			"firewall": firewallAttribute(),
+			"jump_host": optional("What SSH and Ansible go through to reach it: the `name` of another of the project's machines on this hypervisor, "+
+				"or `[user@]host[:port]`.", checked{"a jump host", access.CheckJumpHost}),
 			"user": defaulted("The account to log in as, by key only, with sudo. Default: `"+machine.DefaultUser+"`; a container has only `root`.", checked{"a user name", cloudinit.CheckUser}),
 			"ssh_keys": schema.ListAttribute{
 				Optional: true, Computed: true, ElementType: types.StringType,

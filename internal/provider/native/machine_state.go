@@ -34,6 +34,9 @@ func (s *session) observed(old machineModel, m machine.Machine) machineModel {
 	if !slices.Equal(was.DNS, m.DNS) {
 		now.DNS = listOf(m.DNS)
 	}
+	if !was.Firewall.Equal(m.Firewall) {
+		now.Firewall = firewallValue(m.Firewall)
+	}
 	if !slices.Equal(was.Settings.Tags, m.Settings.Tags) {
 		now.Tags = types.SetValueMust(types.StringType, stringValues(m.Settings.Tags))
 	}
@@ -119,6 +122,7 @@ func imported(m machine.Machine, inputs cloudinit.Inputs) machineModel {
 		Protect: types.BoolValue(m.Settings.Protect), Timeouts: timeoutsValue(m.Settings.Timeouts),
 		SSHKeys: types.ListNull(types.StringType), DNS: listOf[string](nil), Tags: types.SetValueMust(types.StringType, nil),
 		Nodes: types.ListNull(types.StringType), Proxmox: types.MapNull(types.StringType),
+		Firewall: firewallValue(nil), JumpHost: text(m.Settings.JumpHost),
 	}
 	if m.Settings.UserDataVersion != nil {
 		state.UserData = types.StringNull()

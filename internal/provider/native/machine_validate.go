@@ -47,6 +47,7 @@ func (r *machineResource) ValidateConfig(ctx context.Context, req resource.Valid
 	}
 	f.checkDisks(m)
 	f.checkNetworks(m, r.review.isOpen())
+	f.checkFirewall(m)
 	f.checkCloudInit(m)
 }
 
@@ -90,9 +91,7 @@ func (f faults) checkNetworks(m machineModel, reviewed bool) {
 		if known(n.Name) && known(n.Bridge) {
 			f.at(where, "an interface takes either name, for a network, or bridge")
 		}
-		if vlan := n.VLAN.ValueInt64(); known(n.VLAN) && (vlan < 1 || vlan > 4094) {
-			f.at(where.AtName("vlan"), "%d is not a VLAN tag: use 1 to 4094, or leave vlan out", vlan)
-		}
+		f.checkVLAN(where.AtName("vlan"), n.VLAN)
 		if mac, err := parseMAC(n.MAC.ValueString()); known(n.MAC) && err != nil {
 			f.at(where.AtName("mac"), "%v", err)
 		} else if known(n.MAC) && macs[mac] && !reviewed {
@@ -115,6 +114,12 @@ func (f faults) checkNetworks(m machineModel, reviewed bool) {
 	wait := machine.Condition(m.WaitFor.ValueString())
 	if known(m.Networks) && len(m.nics()) == 0 && (wait == machine.WaitSSH || wait == machine.WaitAddress) {
 		f.at(path.Root("wait_for"), `a machine with no networks never has an address: wait for "cloud-init" or "none"`)
+	}
+}
+
+func (f faults) checkVLAN(where path.Path, tag types.Int64) {
+	if vlan := tag.ValueInt64(); known(tag) && (vlan < 1 || vlan > 4094) {
+		f.at(where, "%d is not a VLAN tag: use 1 to 4094, or leave vlan out", vlan)
 	}
 }
 

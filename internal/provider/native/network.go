@@ -3,9 +3,8 @@ package native
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"net/netip"
-	"regexp"
+	"slices"
 
 	"github.com/hashicorp/terraform-plugin-framework/path"
 	"github.com/hashicorp/terraform-plugin-framework/resource"
@@ -20,8 +19,9 @@ import (
 type networkResource struct{ base }
 
 var (
-	_ resource.ResourceWithModifyPlan  = (*networkResource)(nil)
-	_ resource.ResourceWithImportState = (*networkResource)(nil)
+	_ resource.ResourceWithModifyPlan     = (*networkResource)(nil)
+	_ resource.ResourceWithImportState    = (*networkResource)(nil)
+	_ resource.ResourceWithValidateConfig = (*networkResource)(nil)
 )
 
 type networkModel struct {
@@ -31,6 +31,11 @@ type networkModel struct {
 	DHCP      types.Bool   `tfsdk:"dhcp"`
 	Domain    types.String `tfsdk:"domain"`
 	Autostart types.Bool   `tfsdk:"autostart"`
+	Isolate   types.Bool   `tfsdk:"isolate"`
+	AllowFrom types.List   `tfsdk:"allow_from"`
+	Uplink    types.String `tfsdk:"uplink"`
+	VLAN      types.Int64  `tfsdk:"vlan"`
+	Nodes     types.List   `tfsdk:"nodes"`
 	ID        types.String `tfsdk:"id"`
 	UUID      types.String `tfsdk:"uuid"`
 	URL       types.String `tfsdk:"url"`
@@ -47,61 +52,105 @@ func (r *networkResource) Schema(_ context.Context, _ resource.SchemaRequest, re
 			"which is refused while a machine is running on it.",
 		Attributes: map[string]schema.Attribute{
 			"name": required("The network's name. A change replaces it.", notEmpty()...),
-			"mode": defaulted("`nat`, the default, lets machines reach out. `isolated` lets them reach only each other and the host.",
-				oneOf(machine.NAT, machine.Isolated)),
+			"mode": defaulted("`nat`, the default, lets machines reach out. `routed` forwards their own addresses, both ways. "+
+				"`isolated` lets them reach only each other and the host. `bridged`, the default with `uplink`, leaves routing to another device.",
+				oneOf(machine.NAT, machine.Routed, machine.Isolated, machine.Bridged)),
 			"cidr":      defaulted("An IPv4 subnet, from /16 to /29. Default: a free /24 in `10.213.0.0/16`.", checked{"a subnet", checkSubnet}),
 			"dhcp":      flag("Whether to hand out the upper half of the subnet by DHCP. Default: `true`."),
 			"domain":    optional("A DNS domain in which machines that use DHCP can look each other up.", checked{"a domain", checkDomain}),
 			"autostart": flag("Whether it starts with the host. Default: `true`."),
-			"id":        computed("The same as `name`."),
-			"uuid":      computed("Its UUID."),
-			"url":       urlAttribute(),
-			"gateway":   computed("The host's address on it, which is the subnet's first."),
-			"bridge":    computed("Its bridge on the host."),
-			"running":   schema.BoolAttribute{Computed: true, MarkdownDescription: "Whether it is up. An apply starts one that is not."},
+			"isolate":   flag("`true` refuses connections to its machines from other subnets, except where a machine's `firewall` names them. Default: `false`."),
+			"allow_from": schema.ListAttribute{
+				Optional: true, ElementType: types.StringType, MarkdownDescription: "Addresses and subnets that `isolate` takes for insiders, such as your own.",
+			},
+			"uplink":  optional("An existing bridge of the hosts for the subnet to lie on.", notEmpty()...),
+			"vlan":    schema.Int64Attribute{Optional: true, MarkdownDescription: "The subnet's VLAN tag on `uplink`."},
+			"nodes":   schema.ListAttribute{Optional: true, ElementType: types.StringType, MarkdownDescription: "The nodes that it spans. Default: all."},
+			"id":      computed("The same as `name`."),
+			"uuid":    computed("Its UUID."),
+			"url":     urlAttribute(),
+			"gateway": defaulted("Its router's address: the subnet's first, unless you set another on a `bridged` network."),
+			"bridge":  computed("Its bridge on the host."),
+			"running": schema.BoolAttribute{Computed: true, MarkdownDescription: "Whether it is up. An apply starts one that is not."},
 		},
 	}
 }
 
-func checkSubnet(s string) error {
-	subnet, err := netip.ParsePrefix(s)
-	switch {
-	case err != nil || !subnet.Addr().Is4():
-		return fmt.Errorf(`%q is not an IPv4 subnet: write one such as "10.10.0.0/24"`, s)
-	case subnet != subnet.Masked():
-		return fmt.Errorf("%q is an address, not a subnet: write %q", s, subnet.Masked())
-	case subnet.Bits() < 16 || subnet.Bits() > 29:
-		return fmt.Errorf("%q is too large or too small: use a prefix length from 16 to 29", s)
-	}
-	return nil
-}
-
-var domainName = regexp.MustCompile(`^[A-Za-z0-9]([A-Za-z0-9.-]{0,251}[A-Za-z0-9])?$`)
-
-func checkDomain(s string) error {
-	if !domainName.MatchString(s) {
-		return fmt.Errorf(`%q is not a domain: write one such as "lab.internal"`, s)
-	}
-	return nil
-}
-
 func (m networkModel) network() machine.Network {
 	subnet, _ := netip.ParsePrefix(m.CIDR.ValueString())
+	gateway, _ := netip.ParseAddr(m.Gateway.ValueString())
 	return machine.Network{
+		Isolate: m.Isolate.ValueBool(), AllowFrom: sourcesIn(m.AllowFrom), Gateway: gateway,
+		Uplink: m.Uplink.ValueString(), VLAN: int(m.VLAN.ValueInt64()), Nodes: stringsIn(m.Nodes.Elements()),
 		Name: m.Name.ValueString(), Mode: machine.NetworkMode(m.Mode.ValueString()), CIDR: subnet, DHCP: m.DHCP.ValueBool(),
 		Domain: m.Domain.ValueString(), Autostart: m.Autostart.ValueBool(), UUID: m.UUID.ValueString(),
 	}
 }
 
-func (r *networkResource) observed(n machine.Network) networkModel {
+// observed returns what the hypervisor says of n, in old's spelling wherever that still holds.
+func (r *networkResource) observed(old networkModel, n machine.Network) networkModel {
 	m := networkModel{
 		Name: text(n.Name), Mode: text(string(n.Mode)), DHCP: types.BoolValue(n.DHCP), Domain: text(n.Domain), Autostart: types.BoolValue(n.Autostart),
 		ID: text(n.Name), UUID: text(n.UUID), URL: r.url(), Bridge: text(n.Bridge), Running: types.BoolValue(n.Running),
+		Isolate: types.BoolValue(n.Isolate), Uplink: text(n.Uplink), AllowFrom: old.AllowFrom, Nodes: old.Nodes,
 	}
 	if n.CIDR.IsValid() {
-		m.CIDR, m.Gateway = text(n.CIDR.String()), text(n.Gateway.String())
+		m.CIDR = text(n.CIDR.String())
+	}
+	if n.Gateway.IsValid() {
+		m.Gateway = text(n.Gateway.String())
+	}
+	if n.VLAN != 0 {
+		m.VLAN = types.Int64Value(int64(n.VLAN))
+	}
+	was := old.network()
+	if !slices.Equal(was.AllowFrom, n.AllowFrom) {
+		m.AllowFrom = sourcesValue(n.AllowFrom)
+	}
+	if !sameNames(was.Nodes, n.Nodes) {
+		if m.Nodes = listOf(n.Nodes); len(n.Nodes) == 0 {
+			m.Nodes = types.ListNull(types.StringType)
+		}
 	}
 	return m
+}
+
+func sameNames(a, b []string) bool {
+	return slices.Equal(slices.Compact(slices.Sorted(slices.Values(a))), slices.Compact(slices.Sorted(slices.Values(b))))
+}
+
+// settle fills in what a configuration leaves out, and keeps old's spelling.
+func (m *networkModel) settle(old networkModel) {
+	bridged := text(string(machine.Bridged))
+	mode, dhcp := old.Mode, old.DHCP
+	switch {
+	case m.Uplink.IsUnknown():
+		mode, dhcp = types.StringUnknown(), types.BoolUnknown()
+	case known(m.Uplink):
+		mode, dhcp = bridged, types.BoolValue(false)
+	case old.Mode.Equal(bridged):
+		mode, dhcp = text(string(machine.NAT)), types.BoolValue(true)
+	}
+	m.Mode, m.CIDR, m.DHCP, m.Autostart = or(m.Mode, mode), or(m.CIDR, old.CIDR), or(m.DHCP, dhcp), or(m.Autostart, old.Autostart)
+	m.Isolate = or(m.Isolate, types.BoolValue(false))
+	m.ID, m.UUID, m.URL, m.Bridge, m.Running = m.Name, old.UUID, old.URL, old.Bridge, types.BoolValue(true)
+	if !m.Uplink.Equal(old.Uplink) {
+		m.Bridge = types.StringUnknown()
+	}
+	gateway := old.Gateway
+	if !m.CIDR.Equal(old.CIDR) || !m.Mode.Equal(old.Mode) || m.CIDR.IsUnknown() {
+		// Known early, so that a machine's gateway can refer to it.
+		if gateway = types.StringUnknown(); known(m.CIDR) {
+			gateway = text(m.network().CIDR.Addr().Next().String())
+		}
+	}
+	m.Gateway = or(m.Gateway, gateway)
+	if known(m.AllowFrom) && known(old.AllowFrom) && wholly(m.AllowFrom) && slices.Equal(sourcesIn(m.AllowFrom), sourcesIn(old.AllowFrom)) {
+		m.AllowFrom = old.AllowFrom
+	}
+	if known(m.Nodes) && known(old.Nodes) && wholly(m.Nodes) && sameNames(m.network().Nodes, old.network().Nodes) {
+		m.Nodes = old.Nodes
+	}
 }
 
 // ModifyPlan implements resource.ResourceWithModifyPlan.
@@ -120,14 +169,7 @@ func (r *networkResource) ModifyPlan(ctx context.Context, req resource.ModifyPla
 	} else {
 		r.noteManaged(state.ID)
 	}
-	plan.Mode, plan.CIDR, plan.DHCP, plan.Autostart = or(plan.Mode, old.Mode), or(plan.CIDR, old.CIDR), or(plan.DHCP, old.DHCP), or(plan.Autostart, old.Autostart)
-	plan.ID, plan.UUID, plan.URL, plan.Bridge, plan.Gateway, plan.Running = plan.Name, old.UUID, old.URL, old.Bridge, old.Gateway, yes
-	if state == nil || !plan.CIDR.Equal(old.CIDR) {
-		// Known early, so that a machine's gateway can refer to it.
-		if plan.Gateway = unknown; known(plan.CIDR) {
-			plan.Gateway = text(plan.network().CIDR.Addr().Next().String())
-		}
-	}
+	plan.settle(*old)
 	if diags.Append(resp.Plan.Set(ctx, plan)...); resp.Plan.Raw.Equal(req.State.Raw) {
 		return
 	}
@@ -151,7 +193,7 @@ func (r *networkResource) Create(ctx context.Context, req resource.CreateRequest
 	}
 	n, err := r.driver.CreateNetwork(ctx, plan.network())
 	if fail(&resp.Diagnostics, r.cannot("create", plan.Name), err); n.UUID != "" {
-		resp.Diagnostics.Append(resp.State.Set(ctx, r.observed(n))...)
+		resp.Diagnostics.Append(resp.State.Set(ctx, r.observed(plan, n))...)
 	}
 }
 
@@ -168,7 +210,7 @@ func (r *networkResource) Read(ctx context.Context, req resource.ReadRequest, re
 	if r.noteRead(owner.Object{What: owner.Network, ID: cmp.Or(n.UUID, state.UUID.ValueString())}, gone); gone {
 		resp.State.RemoveResource(ctx)
 	} else if !fail(&resp.Diagnostics, r.cannot("read", state.ID), err) {
-		resp.Diagnostics.Append(resp.State.Set(ctx, r.observed(n))...)
+		resp.Diagnostics.Append(resp.State.Set(ctx, r.observed(state, n))...)
 	}
 }
 
@@ -183,7 +225,7 @@ func (r *networkResource) Update(ctx context.Context, req resource.UpdateRequest
 	}
 	n, err := r.driver.UpdateNetwork(ctx, plan.network())
 	if !fail(&resp.Diagnostics, r.cannot("change", plan.Name), err) {
-		now := r.observed(n)
+		now := r.observed(plan, n)
 		now.URL = plan.URL
 		resp.Diagnostics.Append(resp.State.Set(ctx, now)...)
 	}
@@ -208,6 +250,7 @@ func (r *networkResource) Delete(ctx context.Context, req resource.DeleteRequest
 // ImportState implements resource.ResourceWithImportState. It takes a name or a UUID.
 func (r *networkResource) ImportState(ctx context.Context, req resource.ImportStateRequest, resp *resource.ImportStateResponse) {
 	if r.connected(&resp.Diagnostics) {
-		resp.Diagnostics.Append(resp.State.Set(ctx, networkModel{ID: text(req.ID), URL: r.url()})...)
+		none := types.ListNull(types.StringType)
+		resp.Diagnostics.Append(resp.State.Set(ctx, networkModel{ID: text(req.ID), URL: r.url(), AllowFrom: none, Nodes: none})...)
 	}
 }

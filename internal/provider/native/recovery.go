@@ -101,6 +101,10 @@ func planRepair(diags *diag.Diagnostics, config machineModel, plan *machineModel
 	case kept.Interrupted:
 		plan.Node = types.StringUnknown()
 		diags.AddWarning(fmt.Sprintf("The last change to machine %s did not finish", plan.Name), "The apply completes it, and removes what it left.")
+	case kept.Unguarded:
+		plan.Node = types.StringUnknown()
+		diags.AddWarning(fmt.Sprintf("The firewall of machine %s is not as configured", plan.Name),
+			"Its filters on the hypervisor differ from what its firewall and its networks call for. The apply puts them right, with no restart.")
 	}
 }
 

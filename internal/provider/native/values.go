@@ -155,6 +155,8 @@ type memo struct {
 	// that is half made or half deleted. Each refresh finds these out anew.
 	Interrupted bool `json:"interrupted,omitempty"`
 	Incomplete  bool `json:"incomplete,omitempty"`
+	// Unguarded marks one whose filters are not as they should be. So does each refresh.
+	Unguarded bool `json:"unguarded,omitempty"`
 	// WasRunning says that the interrupted change was to leave an adopted machine running.
 	WasRunning bool `json:"was_running,omitempty"`
 	// Pin is an image's hold on its base.
