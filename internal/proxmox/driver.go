@@ -31,6 +31,8 @@ type Config struct {
 	Emulate, NeedKVM bool
 	// Offline forbids having a node download anything.
 	Offline bool
+	// AnyRelease admits a server before 8.4, for a caller that imports no images.
+	AnyRelease bool
 	// Heartbeat is how often the builder of a template shows that it is alive;
 	// 10 s by default. Everyone who shares a cluster must agree on it.
 	Heartbeat time.Duration
@@ -93,7 +95,7 @@ func (d *Driver) Close() error {
 // release returns the server's version, and refuses one that is too old.
 func (d *Driver) release(ctx context.Context) (api.Version, error) {
 	v, err := d.version.since("", time.Time{}, func() (api.Version, error) { return d.api.Version(ctx) })
-	if err == nil && !v.AtLeast(8, 4) {
+	if err == nil && !v.AtLeast(8, 4) && !d.cfg.AnyRelease {
 		err = fmt.Errorf("%s runs Proxmox VE %s, which cannot import a disk image through its API: upgrade it to 8.4 or later", d.URL(), v)
 	}
 	return v, err

@@ -296,8 +296,10 @@ type drive struct {
 	options api.Object
 }
 
-func (g *guest) drive(key string) drive {
-	options := api.ParseProperties(g.config[key], "file")
+func (g *guest) drive(key string) drive { return parseDrive(g.config[key]) }
+
+func parseDrive(value string) drive {
+	options := api.ParseProperties(value, "file")
 	volume := cmp.Or(options["file"], options["volume"])
 	delete(options, "file")
 	delete(options, "volume")
