@@ -5,13 +5,13 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"regexp"
 	"strconv"
 	"strings"
 
 	"github.com/guestform/guestform/internal/durable"
 	"github.com/guestform/guestform/internal/machine"
 	"github.com/guestform/guestform/internal/owner"
+	"github.com/guestform/guestform/internal/wording"
 )
 
 // option is one line of an ssh configuration.
@@ -22,8 +22,24 @@ func Args(project owner.Project, m machine.Machine) ([]string, error) {
 	if err := prepare(project, m); err != nil {
 		return nil, err
 	}
-	return arguments(m, options(project, m, func(path string) string { return path })), nil
+	return arguments(m, options(project, m, asItIs)), nil
 }
+
+// Login is what a program that runs ssh itself needs beyond the user, host and port.
+type Login struct {
+	// Options are arguments of ssh, and Keys the private keys' files among them.
+	Options, Keys []string
+}
+
+// Prepare returns the Login to m.
+func Prepare(project owner.Project, m machine.Machine) (Login, error) {
+	if err := prepare(project, m); err != nil {
+		return Login{}, err
+	}
+	return Login{flags(options(project, m, asItIs)), identities(project, m.SSH.Keys)}, nil
+}
+
+func asItIs(path string) string { return path }
 
 // Config returns the block of an ssh configuration file that logs in to m.
 func Config(project owner.Project, m machine.Machine) (string, error) {
@@ -35,17 +51,17 @@ func Config(project owner.Project, m machine.Machine) (string, error) {
 		lines = append(lines, option{"User", m.SSH.User})
 	}
 	block := "Host " + configWord(m.Name) + "\n"
-	for _, line := range append(lines, options(project, m, func(path string) string { return path })...) {
+	for _, line := range append(lines, options(project, m, asItIs)...) {
 		block += "  " + line.key + " " + line.value + "\n"
 	}
 	return block, nil
 }
 
 // Command returns a shell command that logs in to m from the project's folder,
-// or "" while m has no address. It goes into state that others may share, so
+// or "" while there is no way to m. It goes into state that others may share, so
 // its paths are relative to that folder or to the home directory.
 func Command(project owner.Project, m machine.Machine) string {
-	if !m.SSH.Host.IsValid() {
+	if !m.SSH.Host.IsValid() || m.SSH.Jump != nil && m.SSH.Jump.Fault != nil {
 		return ""
 	}
 	portable := func(path string) string {
@@ -54,12 +70,12 @@ func Command(project owner.Project, m machine.Machine) string {
 		}
 		return "~/.ssh/" + filepath.Base(path)
 	}
-	return shellJoin(append([]string{"ssh"}, arguments(m, options(project, m, portable))...))
+	return wording.ShellCommand(append([]string{"ssh"}, arguments(m, options(project, m, portable))...))
 }
 
 // Reaches reports whether command, from an earlier Command, still leads to m.
 func Reaches(command string, m machine.Machine) bool {
-	return m.SSH.Host.IsValid() && strings.HasSuffix(command, " "+shellJoin(arguments(m, nil)))
+	return m.SSH.Host.IsValid() && leadsThrough(command, m) && strings.HasSuffix(command, " "+wording.ShellCommand(arguments(m, nil)))
 }
 
 // Pin writes m's host key where Args, Config and Command look for it.
@@ -88,6 +104,13 @@ func prepare(project owner.Project, m machine.Machine) error {
 	if !m.SSH.Host.IsValid() {
 		return fmt.Errorf("machine %q has no known address: if it is still booting, watch it with `guestform logs -f %s`", m.Name, m.Name)
 	}
+	if jump := m.SSH.Jump; jump != nil && jump.Fault != nil {
+		return fmt.Errorf("machine %q cannot be reached: %w", m.Name, jump.Fault)
+	} else if jump != nil && jump.Machine != nil {
+		if err := prepare(project, *jump.Machine); err != nil {
+			return err
+		}
+	}
 	return Pin(project, m)
 }
 
@@ -114,22 +137,27 @@ func options(project owner.Project, m machine.Machine, spell func(path string) s
 	for _, file := range identities(project, m.SSH.Keys) {
 		opts = append(opts, option{"IdentityFile", path(file)})
 	}
-	if len(m.SSH.ProxyCommand) > 0 {
-		opts = append(opts, option{"ProxyCommand", shellJoin(m.SSH.ProxyCommand)})
+	if m.SSH.Jump != nil {
+		opts = append(opts, hop(project, *m.SSH.Jump, spell))
+	} else if len(m.SSH.ProxyCommand) > 0 {
+		opts = append(opts, option{"ProxyCommand", wording.ShellCommand(m.SSH.ProxyCommand)})
 	}
 	return opts
 }
 
-func arguments(m machine.Machine, opts []option) []string {
-	var args []string
+func flags(opts []option) (args []string) {
 	for _, opt := range opts {
 		args = append(args, "-o", opt.key+"="+opt.value)
 	}
+	return args
+}
+
+func arguments(m machine.Machine, opts []option) []string {
 	destination := m.SSH.Host.String()
 	if m.SSH.User != "" {
 		destination = m.SSH.User + "@" + destination
 	}
-	return append(args, "-p", strconv.Itoa(m.SSH.Port), destination)
+	return append(flags(opts), "-p", strconv.Itoa(m.SSH.Port), destination)
 }
 
 // configWord quotes a word for ssh's configuration syntax.
@@ -138,17 +166,4 @@ func configWord(word string) string {
 		return word
 	}
 	return `"` + strings.NewReplacer(`\`, `\\`, `"`, `\"`).Replace(word) + `"`
-}
-
-var plainWord = regexp.MustCompile(`^[\w@%+=:,./-][\w@%+=:,./~-]*$`)
-
-func shellJoin(words []string) string {
-	quoted := make([]string, len(words))
-	for i, word := range words {
-		quoted[i] = word
-		if !plainWord.MatchString(word) {
-			quoted[i] = "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
-		}
-	}
-	return strings.Join(quoted, " ")
 }

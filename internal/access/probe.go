@@ -40,11 +40,17 @@ func Probe(ctx context.Context, project owner.Project, m machine.Machine, login 
 	defer cancel()
 	cmd := exec.CommandContext(ctx, client, append(append(quiet, args...), "true")...)
 	cmd.WaitDelay = time.Second
+	if m.SSH.Jump != nil {
+		// BatchMode does not reach the ssh that goes to the jump host.
+		cmd.Env = append(cmd.Environ(), "SSH_ASKPASS_REQUIRE=force", "SSH_ASKPASS=false")
+	}
 	out, err := cmd.CombinedOutput()
 	said := strings.TrimSpace(string(out))
 	switch {
 	case strings.Contains(said, "System is booting up"):
 		return errors.New("the guest takes no logins until it has booted")
+	case strings.Contains(said, "Host key verification failed") && strings.Contains(said, "Connection closed by UNKNOWN"):
+		return errors.New("the host key of its jump host is not trusted: log in to that once with ssh")
 	case strings.Contains(said, "Host key verification failed"), strings.Contains(said, "no matching host key type"):
 		return ErrWrongHostKey
 	case err == nil, strings.Contains(said, m.SSH.Host.String()+": Permission denied ("), strings.Contains(said, "Too many authentication failures"):

@@ -14,6 +14,7 @@ import (
 	"github.com/guestform/guestform/internal/owner"
 	"github.com/guestform/guestform/internal/project"
 	"github.com/guestform/guestform/internal/recovery"
+	"github.com/guestform/guestform/internal/wording"
 )
 
 // exitChanges is how -detailed-exitcode says that a plan has changes.
@@ -143,7 +144,7 @@ func (c *change) finishPlan(file string, changes bool) error {
 			return fmt.Errorf("cannot save the plan: %w. Give -out a path that can be written", err)
 		}
 		if changes && !c.request.json {
-			fmt.Fprintf(c.Stdout, "\nSaved the plan to: %s\nApply exactly this plan with: %s apply %s\n", out, c.invocation(), shellWord(out))
+			fmt.Fprintf(c.Stdout, "\nSaved the plan to: %s\nApply exactly this plan with: %s apply %s\n", out, c.invocation(), wording.ShellWord(out))
 		}
 	}
 	if changes && c.request.detailedExit {
@@ -178,39 +179,53 @@ func (c *change) apply(ctx context.Context, file string) error {
 	if failure := c.closeRun(ctx, err != nil); failure != nil {
 		c.notify("", failure.Error())
 	}
-	if err != nil || r.json || ctx.Err() != nil {
-		return err
-	}
-	if err := c.summarize(ctx, cmp.Or(r.flags.Value("state-out"), r.flags.Value("state"))); err != nil && ctx.Err() == nil {
-		c.notify("", fmt.Sprintf("the %s succeeded, but the machines cannot be listed: %v", r.command, err))
-	}
-	return nil
-}
-
-// summarize ends an apply with the machines and the way in to one of them.
-func (c *change) summarize(ctx context.Context, stateFile string) error {
-	f, err := c.loadFleet(ctx, stateFile)
 	if err != nil {
 		return err
 	}
-	defer f.close()
-	if len(f.members) == 0 {
+	return c.handOver(ctx, cmp.Or(r.flags.Value("state-out"), r.flags.Value("state")))
+}
+
+// handOver ends an apply that succeeded: it lists the machines, and runs the playbooks.
+func (c *change) handOver(ctx context.Context, stateFile string) error {
+	r := c.request
+	if r.json && len(r.playbooks) == 0 {
 		return nil
 	}
-	views := f.survey(ctx, f.members)
-	if ctx.Err() != nil {
-		return ctx.Err()
+	f, err := c.loadFleet(ctx, stateFile)
+	var views []view
+	if err == nil {
+		defer f.close()
+		views = f.survey(ctx, f.members)
 	}
+	switch err = cmp.Or(ctx.Err(), err); {
+	case err != nil && len(r.playbooks) > 0:
+		// Not wrapped, as an interrupt here does not mean that nothing was changed.
+		return errors.New("the apply succeeded, but the playbook was not run: " + err.Error())
+	case err != nil && ctx.Err() == nil:
+		c.notify("", fmt.Sprintf("the %s succeeded, but the machines cannot be listed: %v", r.command, err))
+	case err == nil && !r.json && len(views) > 0:
+		c.summarize(f, views, stateFile)
+	}
+	if len(r.playbooks) == 0 {
+		return nil
+	}
+	if err = c.configure(ctx, f, views); ctx.Err() != nil {
+		return errors.New("interrupted; the apply succeeded, but the playbook did not finish")
+	}
+	return err
+}
+
+// summarize shows the machines and the way in to one of them.
+func (c *change) summarize(f *fleet, views []view, stateFile string) {
 	fmt.Fprintln(c.Stdout)
 	c.printTable(views)
 	if i := slices.IndexFunc(views, view.reachable); i >= 0 {
 		command := c.invocation() + " ssh "
 		if stateFile != "" {
-			command += "-state=" + shellWord(stateFile) + " "
+			command += "-state=" + wording.ShellWord(stateFile) + " "
 		}
 		fmt.Fprintf(c.Stdout, "\nLog in with: %s%s\n", command, f.handle(views[i].member))
 	}
-	return nil
 }
 
 func sameFile(a, b io.Writer) bool {

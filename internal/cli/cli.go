@@ -114,6 +114,8 @@ func (a *app) dispatch(ctx context.Context, args []string) error {
 		switch name := args[0]; {
 		case name == "-v" || name == "-version" || name == "--version":
 			args = append([]string{"version"}, args[1:]...)
+		case isInventoryCall(name):
+			args = append([]string{"inventory"}, args...)
 		case isHelp(name):
 			args = append([]string{"help"}, args[1:]...)
 		case strings.HasPrefix(name, "-"):
@@ -165,7 +167,8 @@ func (a *app) rootCommand() *cobra.Command {
 		a.changeCommand("destroy", "Delete everything that the project made"),
 		a.doctorCommand(), a.recoverCommand(), a.adoptCommand())
 	add(groupMachines, "Machines:", a.lsCommand(), a.sshCommand(), a.sshConfigCommand(), a.logsCommand(),
-		a.attachCommand(), a.startCommand(), a.stopCommand(), a.restartCommand())
+		a.attachCommand(), a.startCommand(), a.stopCommand(), a.restartCommand(),
+		a.inventoryCommand(), a.ansibleCommand(), a.mapCommand())
 	add(groupEngine, "Passed on to the engine:", a.engineCommands()...)
 	root.AddCommand(a.imageCommand(), a.proxmoxCommand(), a.installCommand(), a.versionCommand())
 	root.InitDefaultHelpCmd()

@@ -18,7 +18,8 @@ func (a *app) completeMachines(cmd *cobra.Command, given []string, _ string) ([]
 	if len(given) > 0 && !strings.Contains(cmd.Use, "NAME...") {
 		return nil, cobra.ShellCompDirectiveNoFileComp
 	}
-	members, _ := membersOf(a.stateIfAtHand(cmd.Context(), cmd.Flag("state").Value.String()))
+	instances, _ := engine.ParseState(a.stateIfAtHand(cmd.Context(), cmd.Flag("state").Value.String()))
+	members, _ := membersOf(instances)
 	var names []string
 	for _, m := range members {
 		if !slices.Contains(given, m.Name) {

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"slices"
 	"strings"
@@ -15,9 +16,11 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/guestform/guestform/internal/access"
 	"github.com/guestform/guestform/internal/engine"
 	"github.com/guestform/guestform/internal/machine"
 	"github.com/guestform/guestform/internal/owner"
+	"github.com/guestform/guestform/internal/wording"
 )
 
 const (
@@ -38,6 +41,8 @@ type member struct {
 type fleet struct {
 	project owner.Project
 	members []member
+	// networks holds the names of the project's own, by hypervisor.
+	networks map[string][]string
 	// drivers opens each hypervisor once, when it is first needed.
 	drivers map[string]func() (machine.Driver, error)
 
@@ -82,9 +87,13 @@ func (s *session) readState(ctx context.Context, stateFile string) ([]byte, erro
 // loadFleet reads the machines from the state.
 func (s *session) loadFleet(ctx context.Context, stateFile string) (*fleet, error) {
 	data, err := s.readState(ctx, stateFile)
+	var instances []engine.Instance
 	var members []member
 	if err == nil {
-		members, err = membersOf(data)
+		instances, err = engine.ParseState(data)
+	}
+	if err == nil {
+		members, err = membersOf(instances)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("cannot read the state: %w", err)
@@ -93,10 +102,14 @@ func (s *session) loadFleet(ctx context.Context, stateFile string) (*fleet, erro
 	if err != nil {
 		return nil, err
 	}
-	f := &fleet{project: project, members: members, drivers: map[string]func() (machine.Driver, error){}}
+	f := &fleet{project: project, members: members, networks: networksOf(instances), drivers: map[string]func() (machine.Driver, error){}}
+	urls := slices.Collect(maps.Keys(f.networks))
 	for _, m := range members {
-		f.drivers[m.URL] = sync.OnceValues(func() (machine.Driver, error) {
-			driver, err := s.Open(s.login(m.URL, project))
+		urls = append(urls, m.URL)
+	}
+	for _, url := range urls {
+		f.drivers[url] = sync.OnceValues(func() (machine.Driver, error) {
+			driver, err := s.Open(s.login(url, project))
 			if err == nil {
 				f.mu.Lock()
 				defer f.mu.Unlock()
@@ -108,8 +121,18 @@ func (s *session) loadFleet(ctx context.Context, stateFile string) (*fleet, erro
 	return f, nil
 }
 
-func membersOf(state []byte) ([]member, error) {
-	instances, err := engine.ParseState(state)
+func networksOf(instances []engine.Instance) map[string][]string {
+	networks := map[string][]string{}
+	for _, instance := range instances {
+		var n struct{ Name, URL string }
+		if instance.Type == "guestform_network" && json.Unmarshal(instance.Attributes, &n) == nil {
+			networks[n.URL] = append(networks[n.URL], n.Name)
+		}
+	}
+	return networks
+}
+
+func membersOf(instances []engine.Instance) ([]member, error) {
 	var members []member
 	for _, instance := range instances {
 		if instance.Type != "guestform_machine" {
@@ -122,7 +145,7 @@ func membersOf(state []byte) ([]member, error) {
 		m.Identity = cmp.Or(m.Identity, m.ID)
 		members = append(members, m)
 	}
-	return members, err
+	return members, nil
 }
 
 func (f *fleet) close() {
@@ -190,11 +213,11 @@ func (f *fleet) candidates(members []member) string {
 func (f *fleet) handle(m member) string {
 	switch {
 	case !slices.ContainsFunc(f.members, func(other member) bool { return other.Name == m.Name && other != m }):
-		return shellWord(m.Name)
+		return wording.ShellWord(m.Name)
 	case m.deposed:
 		return m.ID
 	}
-	return shellWord(m.resource)
+	return wording.ShellWord(m.resource)
 }
 
 func (m member) label() string {
@@ -220,7 +243,7 @@ func (v view) reachable() bool {
 func (f *fleet) look(ctx context.Context, m member) view {
 	v := view{member: m}
 	if v.driver, v.err = f.drivers[m.URL](); v.err == nil {
-		v.live, v.err = v.driver.Get(ctx, m.Identity)
+		v.live, v.err = access.Locate(ctx, v.driver, f.project, m.Identity)
 	}
 	return v
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/guestform/guestform/internal/engine"
 	"github.com/guestform/guestform/internal/provider/native"
+	"github.com/guestform/guestform/internal/wording"
 )
 
 func (a *app) installCommand() *cobra.Command {
@@ -75,7 +76,7 @@ func (a *app) installProvider(dir string) error {
 	}
 	if dir != usual {
 		fmt.Fprintf(a.Stdout, "Engines look there if init has -plugin-dir=%s, or if their CLI configuration has:\n\n%s",
-			shellWord(dir), engine.MirrorConfig(dir, provider))
+			wording.ShellWord(dir), engine.MirrorConfig(dir, provider))
 	}
 	return nil
 }

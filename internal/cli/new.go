@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/guestform/guestform/internal/project"
+	"github.com/guestform/guestform/internal/wording"
 )
 
 func (a *app) newCommand() *cobra.Command {
@@ -27,7 +28,7 @@ func (a *app) newCommand() *cobra.Command {
 			}
 			fmt.Fprintf(a.Stdout, "Wrote %s. Next:\n\n", filepath.Join(dir, "main.tf"))
 			if dir != "." {
-				fmt.Fprintf(a.Stdout, "  cd %s\n", shellWord(dir))
+				fmt.Fprintf(a.Stdout, "  cd %s\n", wording.ShellWord(dir))
 			}
 			fmt.Fprintf(a.Stdout, "  guestform apply\n  guestform ssh %s\n", starter.Machine)
 			if starter.KeptIgnore {

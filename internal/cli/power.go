@@ -121,11 +121,16 @@ func (a *app) switchPower(ctx context.Context, f *fleet, v view, p powerChange) 
 	if p.noWait || condition == machine.WaitNone {
 		return outcome, nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, cmp.Or(p.waitTimeout, settings.Timeouts.Update, machine.DefaultUpdateTimeout))
+	return "ready", a.await(ctx, f, v, condition, cmp.Or(p.waitTimeout, settings.Timeouts.Update, machine.DefaultUpdateTimeout), sink)
+}
+
+// await waits for a machine that is running, and passes on any doubts about it.
+func (a *app) await(ctx context.Context, f *fleet, v view, condition machine.Condition, limit time.Duration, sink progress.Sink) error {
+	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
 	warnings, err := a.Wait(ctx, v.driver, f.project, v.Identity, condition, sink)
 	for _, warning := range warnings {
 		a.notify("", strings.TrimSpace(warning.Summary+"\n"+warning.Detail))
 	}
-	return "ready", err
+	return err
 }

@@ -21,6 +21,8 @@ type request struct {
 	flags   engine.Flags
 	// planFile is the saved plan to apply, if one was named.
 	planFile string
+	// playbooks are run after the apply.
+	playbooks []string
 
 	allowDataLoss, autoApprove, destroy, detailedExit, input, json bool
 }
@@ -28,7 +30,8 @@ type request struct {
 func (a *app) changeCommand(name, summary string) *cobra.Command {
 	flags := "Its flags and exit codes are the engine's:"
 	if name == "apply" {
-		flags = "\n  -" + allowDataLoss + "  Let -auto-approve replace a machine or volume, and lose its data.\n\n" +
+		flags = "\n  -" + allowDataLoss + "  Let -auto-approve replace a machine or volume, and lose its data.\n" +
+			"  -" + playbookFlag + "=FILE    Run this Ansible playbook once every machine is ready, and exit as it does.\n\n" +
 			"Its other flags and its exit codes are the engine's:"
 	}
 	cmd := &cobra.Command{
@@ -79,7 +82,10 @@ func parseRequest(command string, args []string) (request, error) {
 	if command != "apply" && len(flags.Only(allowDataLoss)) > 0 {
 		return r, fmt.Errorf("-%s is a flag of apply, and %s never needs it: leave it out", allowDataLoss, command)
 	}
-	r.flags, r.input = flags.Without(allowDataLoss), r.input && !r.json
+	for _, flag := range flags.Only(playbookFlag) {
+		r.playbooks = append(r.playbooks, flag.Value)
+	}
+	r.flags, r.input = flags.Without(allowDataLoss, playbookFlag), r.input && !r.json
 	if command == "apply" && len(operands) > 0 {
 		r.planFile, operands = operands[0], operands[1:]
 	}
@@ -103,6 +109,11 @@ func (r request) validate() error {
 	}
 	if r.command != "plan" && r.planFile == "" && r.json && !r.autoApprove {
 		return errors.New("-json leaves no way to ask for approval: add -auto-approve, or apply a saved plan")
+	}
+	if len(r.playbooks) > 0 && (r.command != "apply" || r.destroy) {
+		return fmt.Errorf("-%s runs after an apply that leaves machines: use `guestform apply -%[1]s=FILE`, or `guestform ansible FILE`", playbookFlag)
+	} else if err := checkPlaybooks(r.playbooks); err != nil {
+		return err
 	}
 	if r.planFile != "" {
 		if info, err := os.Stat(r.planFile); err != nil {

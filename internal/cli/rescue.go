@@ -142,7 +142,7 @@ func (r *rescue) importAll(ctx context.Context, matches []recovery.Match) error 
 			return fmt.Errorf("cannot bring %s back into the state as %s: %w", o, w.Address, err)
 		}
 		if grafts = append(grafts, graft); o.Lost && w.Provisioned {
-			r.notify(w.Address, "its provisioners may not have run. To run them on a new "+o.What+", apply with -replace="+shellWord(w.Address))
+			r.notify(w.Address, "its provisioners may not have run. To run them on a new "+o.What+", apply with -replace="+wording.ShellWord(w.Address))
 		}
 	}
 	if err := r.store(ctx, grafts); err != nil {

@@ -3,14 +3,11 @@ package cli
 import (
 	"context"
 	"fmt"
-	"os/exec"
 	"strings"
-	"syscall"
 
 	"github.com/spf13/cobra"
 
 	"github.com/guestform/guestform/internal/access"
-	"github.com/guestform/guestform/internal/engine"
 	"github.com/guestform/guestform/internal/machine"
 )
 
@@ -49,19 +46,9 @@ func (a *app) ssh(ctx context.Context, f *fleet, v view, rest []string) error {
 		return err
 	}
 	if v.live.SSH.Unroutable {
-		a.notify(v.Name, fmt.Sprintf("%s is private to its hypervisor, so ssh needs a route there, or a jump host: -J HOST", v.live.SSH.Host))
+		a.notify(v.Name, fmt.Sprintf("%s is private to its hypervisor, so ssh needs a route there, or a jump_host", v.live.SSH.Host))
 	}
-	cmd := exec.CommandContext(ctx, "ssh", append(args, rest...)...)
-	cmd.Stdin, cmd.Stdout, cmd.Stderr = a.Stdin, a.Stdout, a.Stderr
-	// Asked politely, ssh puts the terminal back as it was.
-	cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) }
-	err = cmd.Run()
-	if ctx.Err() != nil {
-		return ctx.Err()
-	} else if cmd.ProcessState == nil {
-		return fmt.Errorf("cannot run ssh: %w. Install OpenSSH's client", err)
-	}
-	return engine.Exit(cmd.ProcessState)
+	return a.runProgram(ctx, a.Stdout, "Install OpenSSH's client", "ssh", append(args, rest...)...)
 }
 
 func (a *app) sshConfigCommand() *cobra.Command {

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"go.yaml.in/yaml/v3"
 )
 
 // CheckUserData finds what would make cloud-init reject or misread user-data
@@ -53,13 +55,28 @@ func checkVerbatim(text string) []Problem {
 	}
 
 	root, broken := parseYAML(tidied)
-	if root != nil {
+	if root != nil && get(root, vyosCommands) != nil {
+		broken = append(broken, checkVyOS(root)...)
+	} else if root != nil {
 		// Other readers have keys of their own, so only near misses are worth a word.
 		for _, p := range checkConfigKeys(root, true) {
 			broken = append(broken, warningAt(p.Line, p.Message))
 		}
 	}
 	return append(problems, origin{offset: skipped}.place(broken...)...)
+}
+
+// vyosCommands is the key that marks a #cloud-config as meant for VyOS.
+const vyosCommands = "vyos_config_commands"
+
+func checkVyOS(root *yaml.Node) (problems []Problem) {
+	for key := range pairs(root) {
+		if key.Value != vyosCommands && key.Value != "write_files" {
+			problems = append(problems, warningAt(key.Line, fmt.Sprintf(
+				`VyOS reads only %s and write_files, and ignores %q; say it with "set" commands under %[1]s, or remove it`, vyosCommands, key.Value)))
+		}
+	}
+	return problems
 }
 
 // headerProblem explains a text whose first line names no format.

@@ -68,6 +68,8 @@ func checkConfigKeys(root *yaml.Node, allowForeign bool) []Problem {
 		}
 		fix := "remove it, or indent it if it belongs to the key above"
 		switch near := nearest(strings.ToLower(key.Value), names); {
+		case key.Value == vyosCommands:
+			fix = "for VyOS set cloud_init_defaults = false, as it ignores the user, keys and host key that guestform adds"
 		case near != "":
 			fix = fmt.Sprintf("did you mean %q?", near)
 		case allowForeign:

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/guestform/guestform/internal/project"
+	"github.com/guestform/guestform/internal/wording"
 )
 
 // imagesDir is the directory that the distributions' policies provide for.
@@ -76,7 +77,7 @@ func (d daemon) checkSELinux(pool, dir string, at project.Position) {
 	}
 	label := string(attribute(d.local(dir), "security.selinux"))
 	contexts, _ := os.ReadFile(d.local("/etc/selinux/targeted/contexts/files/file_contexts.local"))
-	relabel := "sudo restorecon -R " + shellWord(dir)
+	relabel := "sudo restorecon -R " + wording.ShellWord(dir)
 	switch ruled := labelsAsImages(string(contexts), dir); {
 	case strings.Contains(label, "virt_image_t:"), label == "" && ruled:
 	case strings.Contains(label, ":nfs_t:"):
@@ -87,7 +88,7 @@ func (d daemon) checkSELinux(pool, dir string, at project.Position) {
 		d.add(Warning, SELinux, at, fmt.Sprintf("SELinux has a rule for %s, the directory of pool %q, which is not applied yet.", dir, pool), "Run `"+relabel+"`.")
 	default:
 		d.add(Warning, SELinux, at, fmt.Sprintf(`SELinux does not know %s, the directory of pool %q, as a place for disks, so machines can fail with "Permission denied".`, dir, pool),
-			fmt.Sprintf("Run `sudo semanage fcontext -a -t virt_image_t %s && %s`.", shellWord(regexp.QuoteMeta(dir)+"(/.*)?"), relabel))
+			fmt.Sprintf("Run `sudo semanage fcontext -a -t virt_image_t %s && %s`.", wording.ShellWord(regexp.QuoteMeta(dir)+"(/.*)?"), relabel))
 	}
 }
 

@@ -118,16 +118,9 @@ func (e *exam) checkNetworkConfig(doc project.Document) {
 var vyosKey = regexp.MustCompile(`public-keys \S+ key ['"]?([^'"\s]+)`)
 
 func (e *exam) checkVyOS(doc project.Document) {
-	root := yamlRoot(doc.Text)
-	commands := child(root, "vyos_config_commands")
+	commands := child(yamlRoot(doc.Text), "vyos_config_commands")
 	if commands == nil {
 		return
-	}
-	for _, pair := range pairs(root) {
-		if key := pair[0]; key.Value != "vyos_config_commands" && key.Value != "write_files" {
-			e.add(Warning, CloudInit, doc.Locate(key.Line), fmt.Sprintf("VyOS reads only vyos_config_commands and write_files, and ignores %q.", key.Value),
-				`Say it with "set" commands under vyos_config_commands, or remove it.`)
-		}
 	}
 	for _, command := range commands.Content {
 		if key := vyosKey.FindStringSubmatch(command.Value); key != nil && !strings.Contains(key[1], project.Gap) {

@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/guestform/guestform/internal/project"
+	"github.com/guestform/guestform/internal/wording"
 )
 
 // checkGroup explains a lack of the libvirt group, and reports whether that is the matter.
@@ -72,7 +73,7 @@ func (d daemon) checkTraversal(pool string, at project.Position, paths ...string
 	for _, dir := range paths {
 		for ; dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
 			if rights, ok := rightsOn(d.local(dir)); ok && !rights.letsSearch(qemu) {
-				closed = append(closed, shellWord(dir))
+				closed = append(closed, wording.ShellWord(dir))
 			}
 		}
 	}
@@ -81,13 +82,6 @@ func (d daemon) checkTraversal(pool string, at project.Position, paths ...string
 			fmt.Sprintf(`QEMU runs as %s, who may not enter %s, so a machine with a disk in pool %q fails to start with "Permission denied".`, qemu.name, strings.Join(closed, " or "), pool),
 			fmt.Sprintf("Run `sudo setfacl -m u:%s:x %s`, or use a pool under %s.", qemu.name, strings.Join(closed, " "), imagesDir))
 	}
-}
-
-func shellWord(text string) string {
-	if !strings.ContainsAny(text, " \t'\"$&;|<>()*?[]{}!#`\\") {
-		return text
-	}
-	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
 }
 
 // fileRights is who may use a file.

@@ -66,6 +66,7 @@ func takesValue(name string) bool {
 	return slices.Contains([]string{
 		"var", "var-file", "target", "target-file", "exclude", "exclude-file", "replace", "invoke", "out", "generate-config-out",
 		"state", "state-out", "backup", "lock-timeout", "parallelism", "deprecation", "json-into", "config", "filter", "test-directory",
+		"playbook", // guestform's own
 	}, name)
 }
 

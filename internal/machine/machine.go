@@ -67,6 +67,20 @@ type SSH struct {
 	// Unroutable says that Host is private to a remote hypervisor and that no
 	// proxy leads there.
 	Unroutable bool
+	// Jump is the way through Settings.JumpHost. Drivers leave it to access.Locate.
+	Jump *Jump
+}
+
+// SSHPort is where a guest's own SSH server listens.
+const SSHPort = 22
+
+// Jump is a host that SSH goes through.
+type Jump struct {
+	Host string
+	// Machine is set where Host names one of the project's.
+	Machine *Machine
+	// Fault is why there is no way through it now.
+	Fault error
 }
 
 // Sighting is what a guest said about itself once it was ready.

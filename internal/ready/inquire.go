@@ -77,7 +77,7 @@ func (w *waiter) readFile(ctx context.Context, path string) ([]byte, error) {
 	}
 	// An agent that may not read files may still tell the addresses.
 	if !w.m.SSH.Host.IsValid() && errors.Is(q.failure, machine.ErrAgentRefused) {
-		if m, err := w.driver.Get(ctx, w.m.ID); err == nil {
+		if m, err := access.Locate(ctx, w.driver, w.project, w.m.ID); err == nil {
 			w.m = m
 		}
 	}

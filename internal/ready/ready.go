@@ -94,7 +94,7 @@ func (w *waiter) run(ctx context.Context, id string, cond machine.Condition) (er
 		// Each look at a guest on a cluster is several requests.
 		w.patience.poll, w.patience.ssh = max(w.patience.poll, w.patience.ask/2), w.patience.route
 	}
-	if w.m, err = w.driver.Get(ctx, id); err != nil {
+	if w.m, err = access.Locate(ctx, w.driver, w.project, id); err != nil {
 		return err
 	}
 	switch {
@@ -231,7 +231,7 @@ func (w *waiter) promptHasName() bool {
 }
 
 func (w *waiter) hasAddress(ctx context.Context) (bool, error) {
-	m, err := w.driver.Get(ctx, w.m.ID)
+	m, err := access.Locate(ctx, w.driver, w.project, w.m.ID)
 	if err != nil {
 		return false, err
 	}
@@ -275,7 +275,7 @@ func (w *waiter) record(ctx context.Context) (err error) {
 	if err := w.driver.MarkProvisioned(ctx, w.m.ID, seen); err != nil {
 		return err
 	}
-	w.m, err = w.driver.Get(ctx, w.m.ID)
+	w.m, err = access.Locate(ctx, w.driver, w.project, w.m.ID)
 	return err
 }
 
@@ -289,7 +289,7 @@ func (w *waiter) confirm(ctx context.Context) error {
 	if len(w.report.Warnings) > 0 {
 		w.note("finished cloud-init with warnings", strings.TrimSpace(bullets(w.report.Warnings)))
 	}
-	if len(w.m.NICs) == 0 || w.m.SSH.Unroutable {
+	if len(w.m.NICs) == 0 || w.m.SSH.Unroutable || !w.m.Firewall.Opens(machine.SSHPort) {
 		return nil
 	}
 	w.sink.Step(w.m.Name, "checking SSH")

@@ -9,6 +9,7 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework/datasource/schema"
 	"github.com/hashicorp/terraform-plugin-framework/types"
 
+	"github.com/guestform/guestform/internal/access"
 	"github.com/guestform/guestform/internal/machine"
 )
 
@@ -111,7 +112,7 @@ func (s *session) lookUp(ctx context.Context, nameOrID string) (machine.Machine,
 	if err != nil {
 		return machine.Machine{}, err
 	}
-	return s.driver.Get(ctx, id)
+	return access.Locate(ctx, s.driver, s.project, id)
 }
 
 // nodesSource is the data source guestform_nodes.

@@ -89,7 +89,7 @@ func (r *machineResource) await(ctx context.Context, diags *diag.Diagnostics, pl
 
 // finish reads back a machine that plan was applied to, and returns its state.
 func (r *machineResource) finish(ctx context.Context, diags *diag.Diagnostics, plan machineModel) machineModel {
-	m, err := r.driver.Get(context.WithoutCancel(ctx), plan.Identity.ValueString())
+	m, err := access.Locate(context.WithoutCancel(ctx), r.driver, r.project, plan.Identity.ValueString())
 	if err != nil {
 		if !diags.HasError() {
 			fail(diags, r.cannot("read back", plan.Name), err)
@@ -125,7 +125,7 @@ func (r *machineResource) Read(ctx context.Context, req resource.ReadRequest, re
 		return
 	}
 	r.noteManaged(state.ID)
-	m, err := r.driver.Get(ctx, state.Identity.ValueString())
+	m, err := access.Locate(ctx, r.driver, r.project, state.Identity.ValueString())
 	gone, err := r.gone(ctx, err, state)
 	interrupted := r.noteRead(state.object(), gone)
 	if gone {
@@ -176,7 +176,7 @@ func (r *machineResource) Update(ctx context.Context, req resource.UpdateRequest
 			_ = finish() // the entry would only have the next apply look again
 		}
 		// Part of the change may have been made, and the state must say which.
-		if m, err := r.driver.Get(context.WithoutCancel(ctx), state.Identity.ValueString()); err == nil {
+		if m, err := access.Locate(context.WithoutCancel(ctx), r.driver, r.project, state.Identity.ValueString()); err == nil {
 			diags.Append(resp.State.Set(ctx, r.observed(state, m).withStored(m))...)
 		}
 		return

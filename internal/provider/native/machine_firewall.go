@@ -11,8 +11,6 @@ import (
 	"github.com/guestform/guestform/internal/machine"
 )
 
-const sshPort = 22
-
 func firewallAttribute() schema.ListNestedAttribute {
 	return schema.ListNestedAttribute{
 		Optional: true,
@@ -109,7 +107,7 @@ func (f faults) checkFirewall(m machineModel) {
 		}
 		f.checkSources(where.AtName("from"), from)
 	}
-	if wholly(m.Firewall) && !m.firewall().Opens(sshPort) && m.WaitFor.ValueString() == string(machine.WaitSSH) {
+	if wholly(m.Firewall) && !m.firewall().Opens(machine.SSHPort) && m.WaitFor.ValueString() == string(machine.WaitSSH) {
 		f.at(path.Root("wait_for"), `the firewall drops SSH, so that wait would never end: add { port = 22 } to firewall, or wait for "cloud-init"`)
 	}
 }
@@ -126,7 +124,7 @@ func (f faults) checkSources(where path.Path, sources types.List) {
 
 // warnOfLockout tells of a new firewall that leaves no way in.
 func warnOfLockout(f faults, plan, state machineModel) {
-	if wholly(plan.Firewall) && !plan.firewall().Opens(sshPort) && state.firewall().Opens(sshPort) {
+	if wholly(plan.Firewall) && !plan.firewall().Opens(machine.SSHPort) && state.firewall().Opens(machine.SSHPort) {
 		f.AddWarning("The firewall of machine "+plan.Name.String()+" drops SSH",
 			"No rule opens TCP port 22, so `guestform ssh` and Ansible will not reach it. To let them in, add { port = 22 }.")
 	}
