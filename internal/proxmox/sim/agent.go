@@ -79,6 +79,18 @@ func (c *Cluster) lease(mac string) netip.Prefix {
 	return netip.PrefixFrom(netip.AddrFrom4([4]byte{127, 64, byte(n / 240), byte(n%240 + 10)}), 16)
 }
 
+// addressesByDHCP supposes a server on any bridge or VLAN. On other vnets, only the zone's own
+// answers a container. A VM still gets an address there, standing for the one in its seed.
+func (c *Cluster) addressesByDHCP(g *guest, bridge, mac string) []netip.Prefix {
+	zone := c.sdn.running.zoneOf(bridge)
+	if l, ok := c.sdnLeases()[mac]; ok {
+		return []netip.Prefix{l.address}
+	} else if g.kind == container && zone != nil && zone["type"] != "vlan" {
+		return nil
+	}
+	return []netip.Prefix{c.lease(mac)}
+}
+
 func (c *Cluster) links(g *guest) []link {
 	links := []link{{name: "lo", mac: "00:00:00:00:00:00", addresses: []netip.Prefix{netip.MustParsePrefix("127.0.0.1/8"), netip.MustParsePrefix("::1/128")}}}
 	for _, key := range g.keysOf("net") {
@@ -89,7 +101,7 @@ func (c *Cluster) links(g *guest) []link {
 			config = g.split("ipconfig0", cmp.Or(g.seeded["ipconfig"+index], "ip=dhcp"))
 		}
 		if config["ip"] == "dhcp" && nic["link_down"] != "1" && c.booted(g, 0) {
-			l.addresses = append(l.addresses, c.lease(l.mac))
+			l.addresses = append(l.addresses, c.addressesByDHCP(g, nic["bridge"], l.mac)...)
 		}
 		for _, text := range []string{config["ip"], config["ip6"], fmt.Sprintf("fe80::%s/64", strings.Replace(l.mac[9:], ":", "", 1))} {
 			if prefix, err := netip.ParsePrefix(text); err == nil {

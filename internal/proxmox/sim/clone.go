@@ -84,10 +84,14 @@ func (r *call) clone(k kind) (reply, error) {
 			defer delete(job.source.conf, "lock")
 		}
 		if err := r.buildClone(job, g); err != nil {
+			delete(r.firewalls, guestFirewall(g.id))
 			return die("clone failed: %v", err)
 		}
 		return nil
 	})
+	if err == nil {
+		r.copyFirewall(job.source.id, g.id)
+	}
 	if err == nil && k == container {
 		job.source.conf["lock"] = "disk"
 	}

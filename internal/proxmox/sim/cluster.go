@@ -30,7 +30,6 @@ func (t *router) addCluster() {
 	t.add("GET /nodes", "", nil, (*call).listNodes)
 	t.add("GET /nodes/{node}/version", "", nil, (*call).readVersion)
 	t.add("GET /nodes/{node}/status", "", audit, (*call).nodeStatus)
-	t.add("GET /nodes/{node}/network", "type", nil, (*call).listBridges)
 	t.add("GET /nodes/{node}/dns", "", audit, func(*call) (reply, error) { return object{"search": searchDomain, "dns1": nameServer}, nil })
 }
 
@@ -62,7 +61,7 @@ func (r *call) clusterStatus() (reply, error) {
 	}
 	for _, n := range r.nodes {
 		list = append(list, object{
-			"type": "node", "id": "node/" + n.Name, "name": n.Name, "nodeid": n.index + 1, "ip": n.address(),
+			"type": "node", "id": "node/" + n.Name, "name": n.Name, "nodeid": n.index + 1, "ip": n.Address,
 			"level": "", "local": bit(n == r.via), "online": bit(n.state != Dead),
 		})
 	}
@@ -159,12 +158,7 @@ func (r *call) listResources() (reply, error) {
 			o["cgroup-mode"] = 2
 			list = append(list, o)
 		}
-		zone := byVersion(r.opts.Version,
-			object{"type": "sdn", "id": "sdn/" + n.Name + "/localnetwork", "sdn": "localnetwork"},
-			object{"type": "network", "id": "network/" + n.Name + "/zone/localnetwork", "network": "localnetwork", "network-type": "zone"})
-		if zone["node"], zone["status"] = n.Name, "ok"; !r.has("type") && r.can("/sdn/zones/localnetwork", "SDN.Audit") {
-			list = append(list, zone)
-		}
+		list = append(list, r.zoneResources(n)...)
 		for _, s := range r.storages {
 			if wanted("storage") && s.enabledOn(n) && r.can(s.aclPath(), "Datastore.Audit") {
 				list = append(list, s.resource(n))
@@ -240,20 +234,4 @@ func (r *call) nodeStatus() (reply, error) {
 		"current-kernel": object{"sysname": "Linux", "release": "6.14.0-sim", "version": "#1", "machine": "x86_64"},
 		"kversion":       "Linux 6.14.0-sim #1", "pveversion": "pve-manager/" + r.fullVersion() + "/" + repoID,
 	}, nil
-}
-
-func (r *call) listBridges() (reply, error) {
-	list := []object{}
-	if kind := r.p["type"]; kind != "" && !strings.HasSuffix(kind, "bridge") {
-		return list, nil
-	}
-	for i, name := range r.node.Bridges {
-		if r.can(bridgePath(name), "SDN.Audit", "SDN.Use") {
-			list = append(list, object{
-				"iface": name, "type": "bridge", "active": 1, "autostart": 1, "priority": i + 3, "families": []string{"inet"},
-				"method": "manual", "method6": "manual", "bridge_ports": "", "bridge_stp": "off", "bridge_fd": "0",
-			})
-		}
-	}
-	return list, nil
 }

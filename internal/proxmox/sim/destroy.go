@@ -42,7 +42,7 @@ func (r *call) destroy(g *guest) (reply, error) {
 	})
 }
 
-// erase removes a guest with its own disks, its ACL entries and its HA resource.
+// erase removes a guest with its own disks, its firewall, its ACL entries and its HA resource.
 func (c *Cluster) erase(g *guest, unreferenced bool) {
 	c.powerOff(g)
 	for _, a := range append(c.attachments(g, g.conf), c.attachments(g, g.pending)...) {
@@ -57,5 +57,6 @@ func (c *Cluster) erase(g *guest, unreferenced bool) {
 	}
 	c.unmanage(g.serviceID())
 	c.dropACL(func(e aclEntry) bool { return e.path == guestPath(g.id) })
+	delete(c.firewalls, guestFirewall(g.id))
 	delete(c.guests, g.id)
 }

@@ -55,6 +55,8 @@ type call struct {
 	task    *task
 	// total is sent beside the data of a paged list.
 	total *int
+	// changes is sent beside a node's interfaces if some are staged.
+	changes string
 	// upgrade takes over the connection in place of a reply.
 	upgrade http.HandlerFunc
 }
@@ -150,6 +152,9 @@ func (r *call) answer(req *http.Request, path string, malformed error, seen *Req
 	if r.total != nil {
 		body["total"] = *r.total
 	}
+	if r.changes != "" {
+		body["changes"] = r.changes
+	}
 	return json.Marshal(body)
 }
 
@@ -185,7 +190,7 @@ func (r *call) dispatch(req *http.Request, path string, seen *Request) (reply, e
 
 // reach finds the node that the request is about and checks the way there.
 func (r *call) reach(rt *route) error {
-	if name, ok := r.args["node"]; ok && name != "localhost" {
+	if name, ok := r.args["node"]; ok && name != "localhost" && rt.traits&anyNode == 0 {
 		if r.node = r.findNode(name); r.node == nil {
 			return die("hostname lookup '%s' failed - failed to get address info for: %[1]s: Temporary failure in name resolution", name)
 		}
@@ -243,6 +248,10 @@ func (r *call) addJSON(body []byte) error {
 		case "true", "false":
 			r.p[name] = strconv.Itoa(bit(text == "true"))
 		default:
+			var list []string
+			if json.Unmarshal(raw, &list) == nil {
+				text = strings.Join(list, "\x00")
+			}
 			_ = json.Unmarshal(raw, &text) // a number stays as it is written
 			r.p[name] = text
 		}

@@ -92,7 +92,7 @@ func (r *call) move(g *guest, m migration) error {
 			return err
 		}
 	}
-	r.note("starting migration of %s to node '%s' (%s)", g, m.target.Name, m.target.address())
+	r.note("starting migration of %s to node '%s' (%s)", g, m.target.Name, m.target.Address)
 	if cause := r.obstacle(g, m); cause != "" {
 		r.note("ERROR: %s", cause)
 		r.note("aborting phase 1 - cleanup resources")
@@ -169,8 +169,8 @@ func (r *call) liveObstacle(g *guest, target *node) string {
 		}
 	}
 	for _, key := range g.keysOf("net") {
-		if bridge := g.parts(key)["bridge"]; bridge != "" && !slices.Contains(target.Bridges, bridge) {
-			return "bridge '" + bridge + "' does not exist"
+		if why := r.plugObstacle(g.parts(key), target); why != "" {
+			return why
 		}
 	}
 	return ""

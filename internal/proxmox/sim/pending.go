@@ -186,13 +186,13 @@ func (r *call) settle(g *guest) error {
 		if g.kind == vm {
 			how = g.plugInVM(key)
 		}
-		bridge := g.split(key, g.pending[key])["bridge"]
+		obstacle := r.plugObstacle(g.split(key, g.pending[key]), g.node)
 		switch {
 		case how == waitsForStop:
 		case how == afterUnplug && g.boot.system.Hung:
 			faults[key] = "hotplug problem - error on hot-unplugging device '" + key + "'" + byVersion(r.opts.Version, "", " - still busy in guest?") + "\n"
-		case bridge != "" && !slices.Contains(g.node.Bridges, bridge):
-			faults[key] = "hotplug problem - bridge '" + bridge + "' does not exist\n"
+		case obstacle != "":
+			faults[key] = "hotplug problem - " + obstacle + "\n"
 		default:
 			r.apply(g, key)
 		}

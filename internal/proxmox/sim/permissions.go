@@ -146,13 +146,12 @@ func (r *call) mayAllocate(id int) error {
 	return forbidden("")
 }
 
-func bridgePath(bridge string) string { return "/sdn/zones/localnetwork/" + bridge }
-
+// mayUseBridge goes by the staged vnets.
 func (r *call) mayUseBridge(nic map[string]string) error {
 	if nic["bridge"] == "" {
 		return nil
 	}
-	path := bridgePath(nic["bridge"])
+	path := r.sdn.staged.bridgePath(nic["bridge"])
 	if nic["tag"] != "" {
 		path += "/" + nic["tag"]
 	}

@@ -2,7 +2,6 @@ package sim
 
 import (
 	"cmp"
-	"slices"
 	"strings"
 	"time"
 )
@@ -97,11 +96,11 @@ func (r *call) powerOn(g *guest) error {
 		}
 	}
 	for _, key := range g.keysOf("net") {
-		if bridge := g.parts(key)["bridge"]; bridge != "" && !slices.Contains(g.node.Bridges, bridge) {
+		if why := r.plugObstacle(g.parts(key), g.node); why != "" {
 			if g.kind == vm && r.opts.Version == 9 {
-				return die("bridge '%s' does not exist", bridge)
+				return die("%s", why)
 			}
-			r.log("bridge '%s' does not exist", bridge)
+			r.log("%s", why)
 			if g.kind == container {
 				return die("startup for container '%d' failed", g.id)
 			}

@@ -51,7 +51,7 @@ func (p pipeListener) Accept() (net.Conn, error) {
 func newLab(t *testing.T, version int, transcript []exchange) *lab {
 	c, err := sim.New(sim.Options{
 		Version: version, Scale: 1,
-		Nodes: []sim.Node{{Name: "pve1", CPUs: 2, Memory: 25273532416, NoKVM: true}, {Name: "pve2", CPUs: 2, Memory: 25273532416, NoKVM: true}},
+		Nodes: []sim.Node{{Name: "pve1", CPUs: 2, Memory: 25273532416, NoKVM: true, Unrouted: true}, {Name: "pve2", CPUs: 2, Memory: 25273532416, NoKVM: true, Unrouted: true}},
 		Storages: []sim.Storage{
 			{Name: "local"}, {Name: "shared", Shared: true, Content: strings.Fields("images import iso rootdir snippets vztmpl")},
 		},
@@ -119,8 +119,8 @@ func (l *lab) doAs(auth, request string, params ...string) exchange {
 }
 
 func (l *lab) learn(want, got exchange) {
-	if upid, _ := want.data().(string); strings.HasPrefix(upid, "UPID:") {
-		l.ours[upid], _ = got.data().(string)
+	if text, _ := want.data().(string); strings.HasPrefix(text, "UPID:") || text != "" && want.Path == "/cluster/sdn/lock" {
+		l.ours[text], _ = got.data().(string)
 	}
 	for _, name := range []string{"digest", "ticket"} {
 		if want.field(name) != "" {
@@ -210,7 +210,11 @@ func (l *lab) send(e exchange) exchange {
 	}
 	form := url.Values{}
 	for name := range e.Params {
-		form.Set(name, l.translate(e.param(name)))
+		var list []string
+		if json.Unmarshal(e.Params[name], &list) != nil {
+			list = []string{l.translate(e.param(name))}
+		}
+		form[name] = list
 	}
 	address := "http://" + e.Via + "/api2/json" + strings.Join(segments, "/")
 	body, contentType := []byte(form.Encode()), "application/x-www-form-urlencoded"

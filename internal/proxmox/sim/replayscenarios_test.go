@@ -150,6 +150,10 @@ func scenarioFor(l *lab, name string) scenario {
 		l.caughtUp, s.before[20] = true, byVersion(l, nil, l.RefreshStats)
 	case "privileges":
 		leastPrivilege(l, &s)
+	case "sdn":
+		if l.Version() == 9 {
+			s.excuse("the order in which an apply visits the nodes depends on Perl's hash order", 51)
+		}
 	case "seed-as-disk":
 		l.addTemplates()
 		s.before[20], s.before[47] = l.removing(402), l.removing(403)
@@ -242,6 +246,10 @@ func leastPrivilege(l *lab, s *scenario) {
 	l.addUser("min@pve")
 	l.put("pve1", "local:vztmpl/tiny-ct.tar.gz", 1)
 	l.do("POST /nodes/pve1/qemu", "vmid=710")
+	// Two attempts that were refused later had added their rule.
+	for range 2 {
+		l.do("POST /nodes/pve1/qemu/710/firewall/rules", "type=in", "action=ACCEPT")
+	}
 	l.do("POST /pools", "poolid=pp")
 	minimal := map[string][][]string{}
 	for _, e := range l.transcript {

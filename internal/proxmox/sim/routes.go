@@ -6,13 +6,15 @@ import (
 	"github.com/guestform/guestform/internal/proxmox/sim/param"
 )
 
-// trait says which faults an endpoint is open to.
+// trait says which faults an endpoint is open to, and where it is served.
 type trait int
 
 const (
 	forks trait = 1 << iota
 	locks
 	allocates
+	// anyNode endpoints are served by the node that is asked, whichever their path names.
+	anyNode
 )
 
 type (
@@ -59,6 +61,8 @@ func declareRoutes(version int) []route {
 	t.addAgent()
 	t.addContainers()
 	t.addHA()
+	t.addSDN()
+	t.addFirewall()
 	return t.routes
 }
 
@@ -76,8 +80,8 @@ func (c *Cluster) findRoute(method, path string) (*route, map[string]string) {
 
 func (rt *route) match(segments []string) (map[string]string, bool) {
 	last := len(rt.segments) - 1
-	// A volume id may hold slashes.
-	if len(segments) <= last || len(segments) > last+1 && rt.segments[last] != "{volume}" {
+	// A volume id or a network may hold slashes.
+	if len(segments) <= last || len(segments) > last+1 && rt.segments[last] != "{volume}" && rt.segments[last] != "{cidr}" {
 		return nil, false
 	}
 	args := map[string]string{}

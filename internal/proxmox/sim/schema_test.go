@@ -55,7 +55,7 @@ func TestSchemaCheckAgreesWithTheRecordings(t *testing.T) {
 		schema, caught := schemaOf(t, version), 0
 		for _, file := range slices.Sorted(maps.Keys(transcripts)) {
 			for _, e := range transcripts[file] {
-				if !strings.HasSuffix(file, fmt.Sprint(version)) || e.Encoding == "json" || notSimulated.MatchString(e.Path) || strings.Contains(e.Path, "/tasks/") {
+				if !strings.HasSuffix(file, fmt.Sprint(version)) || e.Encoding == "json" || strings.Contains(e.Path, "/tasks/") {
 					continue
 				}
 				params := map[string]string{}

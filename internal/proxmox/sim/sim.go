@@ -12,6 +12,7 @@ import (
 	crand "crypto/rand"
 	"fmt"
 	"math/rand/v2"
+	"net/netip"
 	"slices"
 	"sync"
 	"time"
@@ -52,6 +53,13 @@ type Node struct {
 	CPUs int
 	// Bridges defaults to vmbr0.
 	Bridges []string
+	// VLANAware is true of all its bridges or of none.
+	VLANAware bool
+	// Address is the IPv4 address that the node reports, in a /24 on its first
+	// bridge. It defaults to 127.0.0.N, and nothing listens there.
+	Address string
+	// Unrouted leaves the bridges without an address, and the node without a default route.
+	Unrouted bool
 	// NoKVM makes a VM fail to start unless it has kvm=0.
 	NoKVM bool
 }
@@ -63,6 +71,7 @@ type node struct {
 	cert  certificate
 	// reported is the memory in use at the last refresh of the statistics.
 	reported int64
+	nodeNetwork
 }
 
 // Cluster is a simulated cluster. It is safe for concurrent use.
@@ -92,6 +101,8 @@ type Cluster struct {
 	nextStats  time.Time
 	leases     map[string]int
 	terminals  map[int]*terminal
+	sdn        sdnState
+	firewalls  map[string]Firewall
 	controls
 }
 
@@ -126,6 +137,7 @@ func New(opts Options) (*Cluster, error) {
 		random: rand.New(rand.NewPCG(opts.Seed, 1)), guests: map[int]*guest{}, locks: map[int]chan struct{}{},
 		pools: map[string]*pool{}, datacenter: map[string]string{}, stats: map[int]object{}, leases: map[string]int{},
 		terminals: map[int]*terminal{}, ha: newHAState(), controls: newControls(opts.Version, opts.Seed),
+		sdn: newSDNState(), firewalls: map[string]Firewall{},
 	}
 	c.accounts = newAccounts(opts.Version, c.password, secret)
 	c.routes = declareRoutes(opts.Version)
@@ -155,11 +167,15 @@ func (c *Cluster) addNode(n Node) error {
 	if n.Bridges == nil {
 		n.Bridges = []string{"vmbr0"}
 	}
+	n.Address = cmp.Or(n.Address, fmt.Sprintf("127.0.0.%d", len(c.nodes)+1))
+	if address, err := netip.ParseAddr(n.Address); err != nil || !address.Is4() {
+		return fmt.Errorf("the address %q of node %s is not an IPv4 address", n.Address, n.Name)
+	}
 	cert, err := c.authority.issue(n.Name)
 	if err != nil {
 		return err
 	}
-	c.nodes = append(c.nodes, &node{Node: n, index: len(c.nodes), cert: cert})
+	c.nodes = append(c.nodes, &node{Node: n, index: len(c.nodes), cert: cert, nodeNetwork: nodeNetwork{vnetFaults: map[string]VnetFault{}}})
 	return nil
 }
 
@@ -169,8 +185,6 @@ func (c *Cluster) findNode(name string) *node {
 	}
 	return nil
 }
-
-func (n *node) address() string { return fmt.Sprintf("127.0.0.%d", n.index+1) }
 
 // Close interrupts the tasks and waits for them.
 func (c *Cluster) Close() {

@@ -15,7 +15,7 @@ var declaration = regexp.MustCompile(`^(\*?)([\w-]+)(?:\[(\d+)\])?(!?)(?:@(\d))?
 //	name@9         only in that version
 //	name[32]       name0 to name31
 //	*name          the leading key of a property string
-//	name:bool      also int, num, int(1,8), num(0,) and len(5,64)
+//	name:bool      also array, int, num, int(1,8), num(0,) and len(5,64)
 //	name:a|b       one of these
 //	name:>key      an alias; >key>other also puts the name in other
 //	name:dns-name  a named format
@@ -50,6 +50,14 @@ func declareType(version int, kind, low, high string) Rule {
 		return Rule{Type: "integer", Min: bound(low), Max: bound(high)}
 	case kind == "num":
 		return Rule{Type: "number", Min: bound(low), Max: bound(high)}
+	case kind == "array":
+		return Rule{Type: "array"}
+	case kind == "vnet-alias":
+		return Rule{Pattern: vnetAlias}
+	case kind == "firewall-name":
+		rule := declareType(version, "len", low, high)
+		rule.Pattern = firewallName
+		return rule
 	case kind == "len":
 		least, _ := strconv.Atoi(low)
 		most, _ := strconv.Atoi(high)

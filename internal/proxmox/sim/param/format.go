@@ -97,5 +97,5 @@ func checkFormat(format, value string) string {
 			format == "pve-volume-id-or-qm-path" && (value == "none" || value == "cdrom")
 		return unless(ok, fmt.Sprintf("unable to parse volume ID '%s'", value))
 	}
-	return ""
+	return checkNetworkFormat(format, value)
 }

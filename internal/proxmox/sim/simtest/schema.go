@@ -87,7 +87,7 @@ next:
 		}
 		want, found := strings.Split(candidate[len(method)+1:], "/"), map[string]string{}
 		last := len(want) - 1
-		if len(got) < len(want) || len(got) > len(want) && want[last] != "{volume}" {
+		if len(got) < len(want) || len(got) > len(want) && want[last] != "{volume}" && want[last] != "{cidr}" {
 			continue
 		}
 		for i, segment := range want {
