@@ -46,7 +46,7 @@ func TestWrongRequestsFailTheTest(t *testing.T) {
 	}
 	for want, request := range map[string][]string{
 		"no such endpoint":       {"GET /cluster/ha/rules"},
-		"is not simulated":       {"GET /cluster/firewall/rules"},
+		"is not simulated":       {"GET /cluster/backup"},
 		"not defined in schema":  {"POST /nodes/pve1/qemu", "vmid=100", "ha-managed=1"},
 		"type check":             {"POST /nodes/pve1/qemu", "vmid=100", "onboot=true"},
 		"enumeration":            {"POST /nodes/pve1/qemu", "vmid=100", "bios=uefi"},
