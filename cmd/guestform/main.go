@@ -13,6 +13,7 @@ import (
 	"github.com/guestform/guestform/internal/cli"
 	"github.com/guestform/guestform/internal/engine"
 	"github.com/guestform/guestform/internal/hypervisor"
+	"github.com/guestform/guestform/internal/provider/hosting"
 	"github.com/guestform/guestform/internal/provider/native"
 	"github.com/guestform/guestform/internal/ready"
 )
@@ -20,7 +21,7 @@ import (
 func main() {
 	args := os.Args[1:]
 	if engine.LaunchedAsPlugin(args) {
-		if err := engine.ServePlugin(nativeProvider(native.Options{})); err != nil {
+		if err := engine.ServePlugin(nativeProvider(hosting.Options{})); err != nil {
 			fmt.Fprintln(os.Stderr, "Error:", err)
 			os.Exit(1)
 		}
@@ -40,7 +41,7 @@ func version() string {
 	return "dev"
 }
 
-func nativeProvider(opts native.Options) engine.Provider {
+func nativeProvider(opts hosting.Options) engine.Provider {
 	opts.Version = version()
 	return engine.Provider{Source: "guestform/guestform", New: func() (tfprotov6.ProviderServer, io.Closer) {
 		provider := native.New(opts)

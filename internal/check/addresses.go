@@ -8,7 +8,7 @@ import (
 	"slices"
 
 	"github.com/guestform/guestform/internal/machine"
-	"github.com/guestform/guestform/internal/provider/native"
+	"github.com/guestform/guestform/internal/provider/hosting"
 )
 
 // gateways refuses a gateway that a NIC could not reach.
@@ -188,7 +188,7 @@ func (h *host) checkReservations(u use[plug]) {
 // checkHostAddress refuses an address that the hypervisor has, or will have on a
 // network of this plan's, and reports whether it did.
 func (h *host) checkHostAddress(u use[plug]) bool {
-	if slices.ContainsFunc(u.verdict.Faults, func(f native.Fault) bool {
+	if slices.ContainsFunc(u.verdict.Faults, func(f hosting.Fault) bool {
 		said, ok := errors.AsType[*machine.HostAddressError](f.Err)
 		return ok && said.Address.Addr() == u.value.addr
 	}) {

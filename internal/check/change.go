@@ -9,7 +9,7 @@ import (
 
 	tfjson "github.com/hashicorp/terraform-json"
 
-	"github.com/guestform/guestform/internal/provider/native"
+	"github.com/guestform/guestform/internal/provider/hosting"
 	"github.com/guestform/guestform/internal/size"
 )
 
@@ -93,7 +93,7 @@ type change struct {
 	before, after values
 	// adrift marks, by index, the NICs whose network is not known until apply.
 	adrift  map[int]bool
-	verdict native.Verdict
+	verdict hosting.Verdict
 }
 
 func (c *change) creates() bool { return slices.Contains(c.actions, tfjson.ActionCreate) }

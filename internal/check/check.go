@@ -12,7 +12,7 @@ import (
 	tfjson "github.com/hashicorp/terraform-json"
 
 	"github.com/guestform/guestform/internal/machine"
-	"github.com/guestform/guestform/internal/provider/native"
+	"github.com/guestform/guestform/internal/provider/hosting"
 	"github.com/guestform/guestform/internal/wording"
 )
 
@@ -20,7 +20,7 @@ import (
 type Evidence struct {
 	// Held lists the names that the plan asks for and that the provider found in use.
 	Held     []machine.NameTakenError
-	Verdicts []native.Verdict
+	Verdicts []hosting.Verdict
 	// Open returns the driver of a hypervisor. It is called only if the plan asks
 	// for something that the hypervisor may lack or have given away.
 	Open func(url string) (machine.Driver, error)

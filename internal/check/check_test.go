@@ -12,7 +12,7 @@ import (
 	tfjson "github.com/hashicorp/terraform-json"
 
 	"github.com/guestform/guestform/internal/machine"
-	"github.com/guestform/guestform/internal/provider/native"
+	"github.com/guestform/guestform/internal/provider/hosting"
 	"github.com/guestform/guestform/internal/size"
 )
 
@@ -21,7 +21,7 @@ const create, remove, update, noop = tfjson.ActionCreate, tfjson.ActionDelete, t
 // step is a planned change, and the provider's verdict on it.
 type step struct {
 	*tfjson.ResourceChange
-	verdicts []native.Verdict
+	verdicts []hosting.Verdict
 }
 
 type steps = []step
@@ -54,12 +54,12 @@ func replaced(address string, v values, reason tfjson.ActionReason, causes ...st
 }
 
 func (s step) judged(plan machine.Plan, faults ...error) step {
-	v := native.Verdict{What: strings.TrimPrefix(s.Type, "guestform_"), Before: encode(s.Change.Before), After: encode(s.Change.After), Steps: plan}
+	v := hosting.Verdict{What: strings.TrimPrefix(s.Type, "guestform_"), Before: encode(s.Change.Before), After: encode(s.Change.After), Steps: plan}
 	if !s.Change.Actions.Update() {
 		v.Before = nil
 	}
 	for _, fault := range faults {
-		v.Faults = append(v.Faults, native.Fault{Summary: "Cannot", Detail: fault.Error(), Err: fault})
+		v.Faults = append(v.Faults, hosting.Fault{Summary: "Cannot", Detail: fault.Error(), Err: fault})
 	}
 	s.verdicts = append(s.verdicts, v)
 	return s

@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"github.com/guestform/guestform/internal/machine"
-	"github.com/guestform/guestform/internal/provider/native"
+	"github.com/guestform/guestform/internal/provider/hosting"
 )
 
 // verdictKey tells an update by what it changes, and a create by its values.
@@ -23,7 +23,7 @@ func verdictKey(what string, before, after values) string {
 //
 // A replacement takes the verdict on its create. What the provider said of changing
 // the old resource in place no longer matters.
-func attach(changes []*change, verdicts []native.Verdict) (held []machine.NameTakenError, strays []native.Verdict) {
+func attach(changes []*change, verdicts []hosting.Verdict) (held []machine.NameTakenError, strays []hosting.Verdict) {
 	owners := map[string][]*change{}
 	for _, c := range changes {
 		if c.creates() {
@@ -49,7 +49,7 @@ func attach(changes []*change, verdicts []native.Verdict) (held []machine.NameTa
 			for _, fault := range v.Faults {
 				if holder, isName := errors.AsType[*machine.NameTakenError](fault.Err); isName {
 					held = append(held, *holder)
-				} else if !slices.ContainsFunc(faults, func(f native.Fault) bool { return f.Detail == fault.Detail }) {
+				} else if !slices.ContainsFunc(faults, func(f hosting.Fault) bool { return f.Detail == fault.Detail }) {
 					faults = append(faults, fault)
 				}
 			}
@@ -61,17 +61,17 @@ func attach(changes []*change, verdicts []native.Verdict) (held []machine.NameTa
 
 // blames reports whether the provider has found a fault in this argument.
 func (c *change) blames(arg string) bool {
-	return slices.ContainsFunc(c.verdict.Faults, func(f native.Fault) bool { return machine.Blamed(f.Err) == arg })
+	return slices.ContainsFunc(c.verdict.Faults, func(f hosting.Fault) bool { return machine.Blamed(f.Err) == arg })
 }
 
 // overrule drops the provider's faults in an argument, of which the plan says more.
 func (c *change) overrule(arg string) {
-	c.verdict.Faults = slices.DeleteFunc(c.verdict.Faults, func(f native.Fault) bool { return machine.Blamed(f.Err) == arg })
+	c.verdict.Faults = slices.DeleteFunc(c.verdict.Faults, func(f hosting.Fault) bool { return machine.Blamed(f.Err) == arg })
 }
 
 // providerFaults returns each fault once, however many resources it stops.
 func providerFaults(changes []*change) []error {
-	var distinct []native.Fault
+	var distinct []hosting.Fault
 	stopped := map[string][]string{}
 	for _, c := range changes {
 		for _, fault := range c.verdict.Faults {
@@ -92,7 +92,7 @@ func providerFaults(changes []*change) []error {
 }
 
 // Unplanned returns the faults in verdicts that have no plan to go with them.
-func Unplanned(verdicts []native.Verdict) []error {
+func Unplanned(verdicts []hosting.Verdict) []error {
 	var faults []error
 	seen := map[string]bool{}
 	for _, v := range verdicts {

@@ -19,7 +19,7 @@ import (
 	"github.com/guestform/guestform/internal/machine"
 	"github.com/guestform/guestform/internal/owner"
 	"github.com/guestform/guestform/internal/progress"
-	"github.com/guestform/guestform/internal/provider/native"
+	"github.com/guestform/guestform/internal/provider/hosting"
 )
 
 // Program is what the commands are built on.
@@ -29,7 +29,7 @@ type Program struct {
 	Stdout, Stderr io.Writer
 
 	// Native returns the native provider.
-	Native func(native.Options) engine.Provider
+	Native func(hosting.Options) engine.Provider
 	// Open returns the driver of a hypervisor.
 	Open func(hypervisor.Config) (machine.Driver, error)
 	// Wait returns when a started machine meets cond.
@@ -45,7 +45,7 @@ type app struct {
 	// unchecked says that the engine's ordinary plan will not be applied.
 	unchecked bool
 	// recovery is what the provider is told, and tells, for the sake of interrupted runs.
-	recovery native.Recovery
+	recovery hosting.Recovery
 }
 
 // exitInterrupted is the code that a shell gives a program ended by Ctrl-C.

@@ -10,7 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/guestform/guestform/internal/engine"
-	"github.com/guestform/guestform/internal/provider/native"
+	"github.com/guestform/guestform/internal/provider/hosting"
 	"github.com/guestform/guestform/internal/wording"
 )
 
@@ -54,7 +54,7 @@ func (a *app) installProvider(dir string) error {
 	if err != nil {
 		return fmt.Errorf("cannot read guestform's own executable: %w", err)
 	}
-	provider := a.Native(native.Options{})
+	provider := a.Native(hosting.Options{})
 	done, err := engine.Install(dir, provider, a.Version, binary)
 	if err != nil {
 		return err

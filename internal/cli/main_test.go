@@ -23,7 +23,7 @@ import (
 	"github.com/guestform/guestform/internal/machine"
 	"github.com/guestform/guestform/internal/owner"
 	"github.com/guestform/guestform/internal/progress"
-	"github.com/guestform/guestform/internal/provider/native"
+	"github.com/guestform/guestform/internal/provider/hosting"
 )
 
 // TestMain lets the test binary stand for guestform, with a fake provider and
@@ -37,7 +37,7 @@ func TestMain(m *testing.M) {
 	case os.Getenv("BE_GUESTFORM") != "":
 		os.Exit(cli.Program{
 			Version: "v0.0.0-20260101000000-abcdef+dirty", Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr,
-			Native: func(opts native.Options) engine.Provider { return enginetest.Provider(opts.Progress, opts.NameHeld) },
+			Native: func(opts hosting.Options) engine.Provider { return enginetest.Provider(opts.Progress, opts.NameHeld) },
 			Open:   openFake, Wait: waitFake,
 		}.Run(os.Args[1:]))
 	default:

@@ -13,6 +13,7 @@ import (
 
 	"github.com/guestform/guestform/internal/engine"
 	"github.com/guestform/guestform/internal/owner"
+	"github.com/guestform/guestform/internal/provider/hosting"
 	"github.com/guestform/guestform/internal/provider/native"
 	"github.com/guestform/guestform/internal/recovery"
 	"github.com/guestform/guestform/internal/wording"
@@ -68,7 +69,7 @@ type rescue struct {
 func (c *change) openRescue(ctx context.Context, journal *recovery.Journal) (*rescue, error) {
 	r := &rescue{project: c.project, journal: journal, scratch: c.scratch}
 	quiet := *c.app
-	quiet.unchecked, quiet.recovery = true, native.Recovery{}
+	quiet.unchecked, quiet.recovery = true, hosting.Recovery{}
 	if err := c.askAllVariables(ctx); err != nil {
 		return nil, err
 	}

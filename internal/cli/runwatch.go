@@ -8,7 +8,7 @@ import (
 	"sync"
 
 	"github.com/guestform/guestform/internal/owner"
-	"github.com/guestform/guestform/internal/provider/native"
+	"github.com/guestform/guestform/internal/provider/hosting"
 )
 
 // runWatch follows one apply, so that the next can mend what it leaves.
@@ -18,12 +18,12 @@ type runWatch struct {
 	deletes []string
 
 	mu sync.Mutex
-	// cutShort holds the identities that native.Recovery.CutShort was given.
+	// cutShort holds the identities that hosting.Recovery.CutShort was given.
 	cutShort []string
 }
 
-func (w *runWatch) hooks() native.Recovery {
-	return native.Recovery{Run: w.run, CutShort: func(identity string) {
+func (w *runWatch) hooks() hosting.Recovery {
+	return hosting.Recovery{Run: w.run, CutShort: func(identity string) {
 		w.mu.Lock()
 		defer w.mu.Unlock()
 		w.cutShort = append(w.cutShort, identity)

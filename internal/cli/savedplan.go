@@ -14,6 +14,7 @@ import (
 
 	"github.com/guestform/guestform/internal/check"
 	"github.com/guestform/guestform/internal/hypervisor"
+	"github.com/guestform/guestform/internal/provider/hosting"
 	"github.com/guestform/guestform/internal/provider/native"
 )
 
@@ -34,7 +35,7 @@ func (c *change) replay(ctx context.Context, plan *tfjson.Plan, hosts *hyperviso
 			err = driver.Connect(ctx)
 		}
 		if err == nil {
-			err = native.Replay(ctx, native.Options{Review: &c.review, NameHeld: c.nameHeld}, driver, work[url].Changes)
+			err = native.Replay(ctx, hosting.Options{Review: &c.review, NameHeld: c.nameHeld}, driver, work[url].Changes)
 		}
 		if err != nil {
 			warnings = append(warnings, fmt.Sprintf("the saved plan was not checked again against %s, and its summary may lack restarts and migrations: %v", url, err))

@@ -15,7 +15,7 @@ import (
 	"github.com/guestform/guestform/internal/engine"
 	"github.com/guestform/guestform/internal/hypervisor"
 	"github.com/guestform/guestform/internal/machine"
-	"github.com/guestform/guestform/internal/provider/native"
+	"github.com/guestform/guestform/internal/provider/hosting"
 )
 
 // session is an engine with our providers served to it.
@@ -30,8 +30,8 @@ type session struct {
 	// into a state that was lost.
 	recovered []string
 	// review is open while the engine plans a change, and verdicts are what it heard.
-	review   native.Review
-	verdicts []native.Verdict
+	review   hosting.Review
+	verdicts []hosting.Verdict
 
 	mu   sync.Mutex
 	held []machine.NameTakenError
@@ -52,7 +52,7 @@ func (a *app) openSession(ctx context.Context, flags engine.Flags) (*session, er
 		return nil, err
 	}
 	s := &session{app: a, flags: flags, logins: map[string]hypervisor.Config{}}
-	server, err := engine.Serve(a.Native(native.Options{
+	server, err := engine.Serve(a.Native(hosting.Options{
 		Progress: a.display.Send, NameHeld: s.nameHeld, Review: &s.review, Configured: s.configured,
 		Unchecked: a.unchecked, Recovery: a.recovery,
 	}))

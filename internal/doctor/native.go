@@ -14,6 +14,7 @@ import (
 
 	"github.com/guestform/guestform/internal/cloudinit"
 	"github.com/guestform/guestform/internal/project"
+	"github.com/guestform/guestform/internal/provider/hosting"
 	"github.com/guestform/guestform/internal/provider/native"
 	"github.com/guestform/guestform/internal/wording"
 )
@@ -21,7 +22,7 @@ import (
 // checkNative puts the native resources to the provider's own validation, as the
 // engine would, so that the two never disagree.
 func (e *exam) checkNative(ctx context.Context) {
-	server := providerserver.NewProtocol6(native.New(native.Options{}))()
+	server := providerserver.NewProtocol6(native.New(hosting.Options{}))()
 	schemas, err := server.GetProviderSchema(ctx, &tfprotov6.GetProviderSchemaRequest{})
 	if err != nil {
 		return

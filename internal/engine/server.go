@@ -28,7 +28,8 @@ type Provider struct {
 
 // Addresses returns the provider's full address under each engine's default host.
 func (p Provider) Addresses() []string {
-	return []string{"registry.terraform.io/" + p.Source, "registry.opentofu.org/" + p.Source}
+	source := strings.ToLower(p.Source)
+	return []string{"registry.terraform.io/" + source, "registry.opentofu.org/" + source}
 }
 
 // Server serves providers to the engines that a Runner starts.

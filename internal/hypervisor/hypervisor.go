@@ -34,6 +34,10 @@ type Config struct {
 	// they come from GUESTFORM_CA_FILE, GUESTFORM_FINGERPRINT and GUESTFORM_INSECURE.
 	CAFile, Fingerprint string
 	Insecure            *bool
+	// Dialect says that another provider's block names the hypervisor. The environment's
+	// login, endpoints and GUESTFORM_INSECURE are then left out, as they may be meant for
+	// another cluster, and an older Proxmox VE is accepted.
+	Dialect bool
 
 	// Accelerator is "auto", "kvm" or "emulation". It defaults to
 	// GUESTFORM_ACCELERATOR, and then to "auto".
@@ -60,7 +64,7 @@ func Open(cfg Config) (machine.Driver, error) {
 		}
 		return proxmox.New(proxmox.Config{
 			Client: client, Project: cfg.Project, Images: image.NewStore(cache), Progress: cfg.Progress,
-			Emulate: accelerator == libvirt.Emulation, NeedKVM: accelerator == libvirt.KVM, Offline: cache.Offline,
+			Emulate: accelerator == libvirt.Emulation, NeedKVM: accelerator == libvirt.KVM, Offline: cache.Offline, AnyRelease: cfg.Dialect,
 		}), nil
 	}
 	if cfg.Token != "" || cfg.User != "" || cfg.Password != "" || cfg.CAFile != "" || cfg.Fingerprint != "" || len(cfg.Endpoints) > 0 || cfg.Insecure != nil && *cfg.Insecure {

@@ -27,26 +27,30 @@ func ProxmoxClient(cfg Config) (*api.Client, error) {
 }
 
 func proxmoxSettings(cfg Config) (api.Config, error) {
-	url, others := cmp.Or(cfg.URL, os.Getenv("GUESTFORM_URL")), cfg.Endpoints
+	getenv := os.Getenv
+	if cfg.Dialect {
+		getenv = func(string) string { return "" }
+	}
+	url, others := cmp.Or(cfg.URL, getenv("GUESTFORM_URL")), cfg.Endpoints
 	// Failing over to another cluster would change the wrong guests.
-	if len(others) == 0 && sameEndpoint(url, os.Getenv("GUESTFORM_URL")) {
-		others = strings.FieldsFunc(os.Getenv("GUESTFORM_ENDPOINTS"), func(r rune) bool { return r == ',' || r == ' ' })
+	if len(others) == 0 && sameEndpoint(url, getenv("GUESTFORM_URL")) {
+		others = strings.FieldsFunc(getenv("GUESTFORM_ENDPOINTS"), func(r rune) bool { return r == ',' || r == ' ' })
 	}
 	s := api.Config{
 		Endpoints: append([]string{url}, others...),
-		Token:     cfg.Token, User: cmp.Or(cfg.User, os.Getenv("GUESTFORM_USER")), Password: cfg.Password,
+		Token:     cfg.Token, User: cmp.Or(cfg.User, getenv("GUESTFORM_USER")), Password: cfg.Password,
 		CAFile: cfg.CAFile, Fingerprint: cfg.Fingerprint, Insecure: cfg.Insecure != nil && *cfg.Insecure,
 	}
 	if s.Token == "" && s.Password == "" {
-		if s.Password = os.Getenv("GUESTFORM_PASSWORD"); cfg.User == "" {
-			s.Token = os.Getenv("GUESTFORM_TOKEN")
+		if s.Password = getenv("GUESTFORM_PASSWORD"); cfg.User == "" {
+			s.Token = getenv("GUESTFORM_TOKEN")
 		}
 	}
 	if s.CAFile != "" || s.Fingerprint != "" || s.Insecure {
 		return s, nil
 	}
 	s.CAFile, s.Fingerprint = os.Getenv("GUESTFORM_CA_FILE"), os.Getenv("GUESTFORM_FINGERPRINT")
-	if text := os.Getenv("GUESTFORM_INSECURE"); text != "" && cfg.Insecure == nil {
+	if text := getenv("GUESTFORM_INSECURE"); text != "" && cfg.Insecure == nil {
 		var err error
 		if s.Insecure, err = strconv.ParseBool(text); err != nil {
 			return s, fmt.Errorf("GUESTFORM_INSECURE is %q: set it to 1 or 0", text)

@@ -207,7 +207,7 @@ func (r *imageResource) Read(ctx context.Context, req resource.ReadRequest, resp
 	if resp.Diagnostics.Append(req.State.Get(ctx, &state)...); resp.Diagnostics.HasError() || !r.online(&resp.Diagnostics) {
 		return
 	}
-	r.noteRead(owner.Object{What: owner.Image, ID: readMemo(ctx, req.Private).Pin}, false)
+	r.journal.NoteRead(owner.Object{What: owner.Image, ID: readMemo(ctx, req.Private).Pin}, false)
 	img, err := r.get(ctx, state)
 	switch gone, err := r.gone(err, state.URL); {
 	case gone && state.Format.IsNull():
@@ -274,7 +274,7 @@ func (r *imageResource) Delete(ctx context.Context, req resource.DeleteRequest, 
 	}
 	pin := readMemo(ctx, req.Private).Pin
 	if !fail(&resp.Diagnostics, r.cannot("destroy", state.label()), r.driver.UnpinImage(ctx, state.ID.ValueString(), pin)) {
-		r.noteRead(owner.Object{What: owner.Image, ID: pin}, true)
+		r.journal.NoteRead(owner.Object{What: owner.Image, ID: pin}, true)
 	}
 }
 

@@ -127,7 +127,7 @@ func (r *machineResource) Read(ctx context.Context, req resource.ReadRequest, re
 	r.noteManaged(state.ID)
 	m, err := access.Locate(ctx, r.driver, r.project, state.Identity.ValueString())
 	gone, err := r.gone(ctx, err, state)
-	interrupted := r.noteRead(state.object(), gone)
+	interrupted := r.journal.NoteRead(state.object(), gone)
 	if gone {
 		resp.State.RemoveResource(ctx)
 	} else if !fail(&resp.Diagnostics, r.cannot("read", state.Name), err) {

@@ -15,6 +15,7 @@ import (
 
 	"github.com/guestform/guestform/internal/cloudinit"
 	"github.com/guestform/guestform/internal/machine"
+	"github.com/guestform/guestform/internal/provider/hosting"
 )
 
 // A disk's name is its serial number, of which virtio has room for 20 bytes.
@@ -24,7 +25,7 @@ var diskName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_-]{0,19}$`)
 type faults struct{ *diag.Diagnostics }
 
 func (f faults) at(where path.Path, format string, a ...any) {
-	f.AddAttributeError(where, "Invalid "+where.String(), sentence(fmt.Sprintf(format, a...)))
+	f.AddAttributeError(where, "Invalid "+where.String(), hosting.Sentence(fmt.Sprintf(format, a...)))
 }
 
 // ValidateConfig implements resource.ResourceWithValidateConfig. It reports every
@@ -46,7 +47,7 @@ func (r *machineResource) ValidateConfig(ctx context.Context, req resource.Valid
 		}
 	}
 	f.checkDisks(m)
-	f.checkNetworks(m, r.review.isOpen())
+	f.checkNetworks(m, r.review.IsOpen())
 	f.checkFirewall(m)
 	f.checkCloudInit(m)
 }
@@ -150,7 +151,7 @@ func (f faults) checkAddressing(where path.Path, n nicModel, ownConfig bool) {
 func (f faults) checkCloudInit(m machineModel) {
 	// No path here: the engine would quote the lines, and with them a private key.
 	if _, err := cloudinit.NormalizeKeys(stringsIn(m.SSHKeys.Elements())); err != nil {
-		f.AddError("Invalid ssh_keys", sentence(err.Error()))
+		f.AddError("Invalid ssh_keys", hosting.Sentence(err.Error()))
 	} else if m.verbatim() && len(m.SSHKeys.Elements()) > 0 {
 		f.AddError("Invalid ssh_keys", "With cloud_init_defaults = false nothing is added to user_data: put the keys there, and leave ssh_keys out.")
 	}
@@ -188,7 +189,7 @@ func reportDocuments(diags *diag.Diagnostics, m machineModel, warnings bool) {
 			if problem.Line > 0 {
 				problem.Message = fmt.Sprintf("Line %d of %s: %s", problem.Line, doc.arg, problem.Message)
 			}
-			lines = append(lines, sentence(problem.Message))
+			lines = append(lines, hosting.Sentence(problem.Message))
 		}
 		// No path here either: these documents can hold secrets.
 		if len(lines) > 0 && warnings {

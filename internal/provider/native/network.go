@@ -207,7 +207,7 @@ func (r *networkResource) Read(ctx context.Context, req resource.ReadRequest, re
 	// Only an import has no UUID yet.
 	n, err := r.driver.GetNetwork(ctx, or(state.UUID, state.ID).ValueString())
 	gone, err := r.gone(err, state.URL)
-	if r.noteRead(owner.Object{What: owner.Network, ID: cmp.Or(n.UUID, state.UUID.ValueString())}, gone); gone {
+	if r.journal.NoteRead(owner.Object{What: owner.Network, ID: cmp.Or(n.UUID, state.UUID.ValueString())}, gone); gone {
 		resp.State.RemoveResource(ctx)
 	} else if !fail(&resp.Diagnostics, r.cannot("read", state.ID), err) {
 		resp.Diagnostics.Append(resp.State.Set(ctx, r.observed(state, n))...)

@@ -16,29 +16,12 @@ import (
 	"github.com/guestform/guestform/internal/hypervisor"
 	"github.com/guestform/guestform/internal/machine"
 	"github.com/guestform/guestform/internal/owner"
-	"github.com/guestform/guestform/internal/progress"
+	"github.com/guestform/guestform/internal/provider/hosting"
 )
-
-// Options are what the program that hosts a Provider gives it.
-type Options struct {
-	Version  string
-	Progress progress.Sink
-	// NameHeld hears of each planned name that is in use by something which the
-	// plan may or may not delete. Only the whole plan can tell.
-	NameHeld func(machine.NameTakenError)
-	// Review, if not nil, takes the verdicts on planned changes while it is open.
-	Review *Review
-	// Configured hears how each provider block reaches its hypervisor.
-	Configured func(url string, cfg hypervisor.Config)
-	// Unchecked says that the engine's plan will not be applied, so a fault in it
-	// must not stand in the way. It makes such a plan before each destroy.
-	Unchecked bool
-	Recovery  Recovery
-}
 
 // Provider serves one provider block. The project is the working directory.
 type Provider struct {
-	opts Options
+	opts hosting.Options
 
 	mu      sync.Mutex
 	drivers []machine.Driver
@@ -47,7 +30,7 @@ type Provider struct {
 var _ provider.Provider = (*Provider)(nil)
 
 // New returns a provider that is not configured yet.
-func New(opts Options) *Provider { return &Provider{opts: opts} }
+func New(opts hosting.Options) *Provider { return &Provider{opts: opts} }
 
 // Close ends the provider's connections.
 func (p *Provider) Close() error {
@@ -144,7 +127,7 @@ func (p *Provider) Configure(ctx context.Context, req provider.ConfigureRequest,
 		p.mu.Lock()
 		p.drivers = append(p.drivers, driver)
 		p.mu.Unlock()
-		err = s.connect(ctx, driver)
+		s.journal, err = hosting.Connect(ctx, project, driver)
 	}
 	if s.unreachable = err; err == nil {
 		s.driver = driver
@@ -154,10 +137,10 @@ func (p *Provider) Configure(ctx context.Context, req provider.ConfigureRequest,
 // Resources implements provider.Provider.
 func (p *Provider) Resources(context.Context) []func() resource.Resource {
 	return []func() resource.Resource{
-		func() resource.Resource { return &machineResource{base{what: "machine", review: p.opts.review()}} },
-		func() resource.Resource { return &imageResource{base{what: "image", review: p.opts.review()}} },
-		func() resource.Resource { return &volumeResource{base{what: "volume", review: p.opts.review()}} },
-		func() resource.Resource { return &networkResource{base{what: "network", review: p.opts.review()}} },
+		func() resource.Resource { return &machineResource{base{what: "machine", review: p.opts.Reviewer()}} },
+		func() resource.Resource { return &imageResource{base{what: "image", review: p.opts.Reviewer()}} },
+		func() resource.Resource { return &volumeResource{base{what: "volume", review: p.opts.Reviewer()}} },
+		func() resource.Resource { return &networkResource{base{what: "network", review: p.opts.Reviewer()}} },
 	}
 }
 

@@ -12,6 +12,7 @@ import (
 
 	"github.com/guestform/guestform/internal/machine"
 	"github.com/guestform/guestform/internal/owner"
+	"github.com/guestform/guestform/internal/provider/hosting"
 )
 
 // Recalled is what the hypervisor cannot tell an import.
@@ -46,7 +47,7 @@ func (p preconfigured) Configure(_ context.Context, _ provider.ConfigureRequest,
 
 // Recall imports and reads the object with this id, as an engine would ask the provider to.
 func Recall(ctx context.Context, project owner.Project, driver machine.Driver, what, id string, recalled Recalled) (Imported, error) {
-	server := providerserver.NewProtocol6(preconfigured{New(Options{}), &session{project: project, driver: driver, recalled: recalled}})()
+	server := providerserver.NewProtocol6(preconfigured{New(hosting.Options{}), &session{project: project, driver: driver, recalled: recalled}})()
 	name := "guestform_" + what
 	schemas, err := server.GetProviderSchema(ctx, &tfprotov6.GetProviderSchemaRequest{})
 	if err == nil {
@@ -72,7 +73,7 @@ func Recall(ctx context.Context, project owner.Project, driver machine.Driver, w
 	if err == nil && state.IsNull() {
 		err = errors.New("it has just been deleted: run the command again")
 	}
-	return Imported{SchemaVersion: schema.Version, Attributes: planJSON(state), Private: read.Private}, err
+	return Imported{SchemaVersion: schema.Version, Attributes: hosting.PlanJSON(state), Private: read.Private}, err
 }
 
 func errorsIn(diags []*tfprotov6.Diagnostic) (err error) {

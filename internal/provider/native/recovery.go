@@ -4,83 +4,19 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/hashicorp/terraform-plugin-framework/diag"
 	"github.com/hashicorp/terraform-plugin-framework/types"
 
-	"github.com/guestform/guestform/internal/machine"
 	"github.com/guestform/guestform/internal/owner"
 )
-
-// Recovery is the provider's part in the CLI's recovery from interrupted runs.
-type Recovery struct {
-	// Run is the apply that the journal's entries belong to.
-	Run *owner.Run
-	// CutShort hears the identity of each protected machine that the engine taints
-	// only because its create was interrupted.
-	CutShort func(identity string)
-}
-
-// connect reaches the hypervisor, and lets it finish what an interrupted run asked
-// of it. Until then, a guest that is being made cannot be seen.
-func (s *session) connect(ctx context.Context, driver machine.Driver) (err error) {
-	if err := driver.Connect(ctx); err != nil {
-		return err
-	}
-	if s.journal, err = s.project.Entries(); err != nil {
-		return err
-	}
-	run := s.project.Run
-	open := slices.DeleteFunc(slices.Clone(s.journal), func(e owner.Entry) bool {
-		return e.URL != driver.URL() || e.Finished && e.Run == "" || run != nil && e.Run == run.ID
-	})
-	if len(open) == 0 {
-		return nil
-	}
-	return driver.Settle(ctx, open)
-}
-
-// noteRead tells the journal that the state has o, and whether o is gone. It returns
-// the entries of interrupted changes to o. A journal that cannot be written is left
-// for the next create to report.
-func (s *session) noteRead(o owner.Object, gone bool) (interrupted []owner.Entry) {
-	for _, e := range s.journal {
-		switch {
-		case !e.Describes(o):
-		case gone:
-			_ = s.project.Forget(e.Token)
-		case e.What == owner.Change:
-			interrupted = append(interrupted, e)
-		case e.Run != "" || !e.Finished:
-			e.Run, e.Finished = "", true
-			_ = s.project.Save(e)
-		}
-	}
-	return interrupted
-}
 
 func (m machineModel) object() owner.Object {
 	return owner.Object{What: owner.Machine, ID: m.Identity.ValueString()}
 }
 
-// beginChange journals that a machine is about to be changed or deleted. Unless
-// finish is called, the next plan has it changed again, even if no argument differs.
-// running says that the next plan must start it if the change leaves it off.
 func (s *session) beginChange(state machineModel, running bool) (finish func() error, err error) {
-	entry, err := s.project.Note(owner.Change, state.Name.ValueString(), s.driver.URL(), state.Identity.ValueString())
-	if entry.Running = running; err == nil && running {
-		err = s.project.Save(entry)
-	}
-	return func() error {
-		err := s.project.Forget(entry.Token)
-		for _, earlier := range s.journal {
-			if earlier.What == owner.Change && earlier.Describes(state.object()) {
-				err = errors.Join(err, s.project.Forget(earlier.Token))
-			}
-		}
-		return err
-	}, err
+	return s.journal.BeginChange(state.Name.ValueString(), state.Identity.ValueString(), running)
 }
 
 // planRepair plans what an earlier apply left undone. An unknown output is what makes

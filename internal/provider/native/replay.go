@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/guestform/guestform/internal/machine"
+	"github.com/guestform/guestform/internal/provider/hosting"
 )
 
 // replayWidth is how many changes are planned at once.
@@ -28,7 +29,7 @@ type SavedChange struct {
 
 // Replay plans the changes of a saved plan again, against driver as it is now. It
 // gives opts.Review and opts.NameHeld what the engine's planning would have.
-func Replay(ctx context.Context, opts Options, driver machine.Driver, changes []SavedChange) error {
+func Replay(ctx context.Context, opts hosting.Options, driver machine.Driver, changes []SavedChange) error {
 	s := &session{opts: opts, driver: driver}
 	// Machines must hear of the networks that are made before them.
 	for _, networks := range []bool{true, false} {
@@ -47,7 +48,7 @@ func Replay(ctx context.Context, opts Options, driver machine.Driver, changes []
 }
 
 func (s *session) replay(ctx context.Context, change SavedChange) error {
-	b := base{session: s, what: change.What, review: s.opts.review()}
+	b := base{session: s, what: change.What, review: s.opts.Reviewer()}
 	r := map[string]resource.ResourceWithModifyPlan{
 		"machine": &machineResource{b}, "image": &imageResource{b}, "volume": &volumeResource{b}, "network": &networkResource{b},
 	}[change.What]
@@ -58,11 +59,11 @@ func (s *session) replay(ctx context.Context, change SavedChange) error {
 	r.Schema(ctx, resource.SchemaRequest{}, &described)
 	schema := described.Schema
 	t := schema.Type().TerraformType(ctx)
-	before, err := plannedValue(t, change.Before, nil)
+	before, err := hosting.PlannedValue(t, change.Before, nil)
 	if err != nil {
 		return err
 	}
-	after, err := plannedValue(t, change.After, change.AfterUnknown)
+	after, err := hosting.PlannedValue(t, change.After, change.AfterUnknown)
 	if err != nil {
 		return err
 	}

@@ -15,11 +15,12 @@ import (
 
 	"github.com/guestform/guestform/internal/machine"
 	"github.com/guestform/guestform/internal/owner"
+	"github.com/guestform/guestform/internal/provider/hosting"
 )
 
 // session is a configured provider, for the length of one plan or apply.
 type session struct {
-	opts    Options
+	opts    hosting.Options
 	project owner.Project
 	// token tells this session from every other.
 	token string
@@ -28,8 +29,7 @@ type session struct {
 	driver      machine.Driver
 	unreachable error
 	reported    atomic.Bool
-	// journal is the workspace's, as it was when the provider was configured.
-	journal []owner.Entry
+	journal     hosting.Journal
 	// recalled is zero but in Recall.
 	recalled Recalled
 
@@ -46,7 +46,7 @@ type base struct {
 	*session
 	what string
 	// review is there before the session is, as validation needs it.
-	review *Review
+	review *hosting.Review
 }
 
 // Metadata implements resource.Resource.

@@ -13,6 +13,7 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework/types"
 	"github.com/hashicorp/terraform-plugin-go/tftypes"
 
+	"github.com/guestform/guestform/internal/provider/hosting"
 	"github.com/guestform/guestform/internal/reconcile"
 	"github.com/guestform/guestform/internal/size"
 )
@@ -209,7 +210,7 @@ func (c checked) ValidateString(_ context.Context, req validator.StringRequest, 
 		return
 	}
 	if err := c.check(req.ConfigValue.ValueString()); err != nil {
-		resp.Diagnostics.AddAttributeError(req.Path, "Invalid "+req.Path.String(), sentence(err.Error()))
+		resp.Diagnostics.AddAttributeError(req.Path, "Invalid "+req.Path.String(), hosting.Sentence(err.Error()))
 	}
 }
 

@@ -169,7 +169,7 @@ func (r *volumeResource) Read(ctx context.Context, req resource.ReadRequest, res
 	}
 	r.noteManaged(state.ID)
 	v, gone, err := r.get(ctx, state, readMemo(ctx, req.Private))
-	if r.noteRead(owner.Object{What: owner.Volume, URL: state.URL.ValueString(), ID: state.ID.ValueString()}, gone); gone {
+	if r.journal.NoteRead(owner.Object{What: owner.Volume, URL: state.URL.ValueString(), ID: state.ID.ValueString()}, gone); gone {
 		resp.State.RemoveResource(ctx)
 	} else if !fail(&resp.Diagnostics, r.cannot("read", state.Name), err) {
 		resp.Diagnostics.Append(memo{StorageID: v.StorageID}.save(ctx, resp.Private)...)

@@ -15,6 +15,7 @@ import (
 	"github.com/hashicorp/terraform-plugin-go/tfprotov6"
 	"github.com/hashicorp/terraform-plugin-go/tftypes"
 
+	"github.com/guestform/guestform/internal/provider/hosting"
 	"github.com/guestform/guestform/internal/provider/native"
 )
 
@@ -34,7 +35,7 @@ func main() {
 }
 
 func page() (string, error) {
-	server := providerserver.NewProtocol6(native.New(native.Options{}))()
+	server := providerserver.NewProtocol6(native.New(hosting.Options{}))()
 	schemas, err := server.GetProviderSchema(context.Background(), &tfprotov6.GetProviderSchemaRequest{})
 	if err != nil {
 		return "", err

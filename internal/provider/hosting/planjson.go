@@ -1,4 +1,4 @@
-package native
+package hosting
 
 import (
 	"encoding/json"
@@ -8,9 +8,9 @@ import (
 	"github.com/hashicorp/terraform-plugin-go/tftypes"
 )
 
-// planJSON writes v as the engines write a planned value: what is unknown is left
+// PlanJSON writes v as the engines write a planned value: what is unknown is left
 // out of an object or map, and is null elsewhere.
-func planJSON(v tftypes.Value) json.RawMessage {
+func PlanJSON(v tftypes.Value) json.RawMessage {
 	var (
 		text     string
 		flag     bool
@@ -32,14 +32,14 @@ func planJSON(v tftypes.Value) json.RawMessage {
 	case v.As(&elements) == nil:
 		list := make([]json.RawMessage, len(elements))
 		for i, element := range elements {
-			list[i] = planJSON(element)
+			list[i] = PlanJSON(element)
 		}
 		data, _ = json.Marshal(list)
 	case v.As(&fields) == nil:
 		object := map[string]json.RawMessage{}
 		for name, field := range fields {
 			if field.IsKnown() {
-				object[name] = planJSON(field)
+				object[name] = PlanJSON(field)
 			}
 		}
 		data, _ = json.Marshal(object)
@@ -47,8 +47,8 @@ func planJSON(v tftypes.Value) json.RawMessage {
 	return data
 }
 
-// plannedValue undoes planJSON, given the plan's after_unknown.
-func plannedValue(t tftypes.Type, data, unknown json.RawMessage) (tftypes.Value, error) {
+// PlannedValue undoes PlanJSON, given the plan's after_unknown.
+func PlannedValue(t tftypes.Type, data, unknown json.RawMessage) (tftypes.Value, error) {
 	if string(unknown) == "true" {
 		return tftypes.NewValue(t, tftypes.UnknownValue), nil
 	} else if len(data) == 0 || string(data) == "null" {
@@ -78,7 +78,7 @@ func plannedValue(t tftypes.Type, data, unknown json.RawMessage) (tftypes.Value,
 	if element != nil {
 		list := make([]tftypes.Value, len(parts))
 		for i := range list {
-			if list[i], err = plannedValue(element, parts[strconv.Itoa(i)], open[strconv.Itoa(i)]); err != nil {
+			if list[i], err = PlannedValue(element, parts[strconv.Itoa(i)], open[strconv.Itoa(i)]); err != nil {
 				return tftypes.Value{}, err
 			}
 		}
@@ -86,7 +86,7 @@ func plannedValue(t tftypes.Type, data, unknown json.RawMessage) (tftypes.Value,
 	}
 	fields := map[string]tftypes.Value{}
 	for name, kind := range kinds {
-		if fields[name], err = plannedValue(kind, parts[name], open[name]); err != nil {
+		if fields[name], err = PlannedValue(kind, parts[name], open[name]); err != nil {
 			return tftypes.Value{}, err
 		}
 	}

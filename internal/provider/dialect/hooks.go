@@ -1,0 +1,147 @@
+package dialect
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/hashicorp/terraform-plugin-go/tftypes"
+	"github.com/hashicorp/terraform-plugin-sdk/v2/diag"
+	"github.com/hashicorp/terraform-plugin-sdk/v2/helper/schema"
+
+	"github.com/guestform/guestform/internal/machine"
+	"github.com/guestform/guestform/internal/provider/hosting"
+)
+
+// sdkName is the one type of each compiled SDK provider.
+const sdkName = "resource"
+
+// compiled is a Resource as the SDK runs it. It holds nothing of a session's.
+type compiled struct {
+	*Resource
+	sdk *schema.GRPCProviderServer
+	// outer is the type of its values for the engine, and inner for the SDK.
+	outer, inner tftypes.Type
+}
+
+func compile(r *Resource) *compiled {
+	fields := r.Fields.forSDK()
+	if r.Framework {
+		delete(fields, "id")
+	}
+	resource := &schema.Resource{
+		Schema: fields, SchemaVersion: r.Version, Timeouts: r.Timeouts, UseJSONNumber: true,
+		CreateWithoutTimeout: adapt("create", (*Call).create), ReadWithoutTimeout: adapt("read", (*Call).read),
+		UpdateWithoutTimeout: adapt("change", (*Call).update), DeleteWithoutTimeout: adapt("delete", (*Call).delete),
+		CustomizeDiff: func(ctx context.Context, d *schema.ResourceDiff, _ any) error { return callIn(ctx).customize(ctx, d) },
+		Importer: &schema.ResourceImporter{StateContext: func(ctx context.Context, d *schema.ResourceData, _ any) ([]*schema.ResourceData, error) {
+			c := callIn(ctx)
+			c.fail(c.cannot("import"), r.Import(ctx, c, d))
+			return []*schema.ResourceData{d}, nil
+		}},
+	}
+	source := &schema.Resource{Schema: fields, ReadWithoutTimeout: adapt("read", (*Call).look)}
+	c := &compiled{Resource: r, outer: r.Schema().ValueType(), sdk: schema.NewGRPCProviderServer(&schema.Provider{
+		ResourcesMap: map[string]*schema.Resource{sdkName: resource}, DataSourcesMap: map[string]*schema.Resource{sdkName: source},
+	})}
+	if c.inner = c.outer; r.Framework {
+		c.inner = resource.ProtoSchema(context.Background())().ValueType()
+	}
+	return c
+}
+
+// adapt reports an error through the Call, where it can blame an argument.
+func adapt(verb string, work func(*Call, context.Context, *schema.ResourceData) error) func(context.Context, *schema.ResourceData, any) diag.Diagnostics {
+	return func(ctx context.Context, d *schema.ResourceData, _ any) diag.Diagnostics {
+		c := callIn(ctx)
+		c.name(Of(d), d.Id())
+		c.fail(c.cannot(verb), work(c, ctx, d))
+		return nil
+	}
+}
+
+func (c *Call) name(v Values, id string) {
+	if c.Guest != nil {
+		if name := c.Guest.View(v).Name; name != "" {
+			id = name
+		}
+	}
+	if id != "" {
+		c.subject = fmt.Sprintf("%s %q", c.Type, id)
+	}
+}
+
+func (c *Call) look(ctx context.Context, d *schema.ResourceData) error {
+	err := c.Read(ctx, c, d)
+	if d.Id() == "" {
+		// The SDK takes a data source without an id for one that is missing.
+		d.SetId("-")
+	}
+	return err
+}
+
+func (c *Call) create(ctx context.Context, d *schema.ResourceData) error {
+	// The plan of a replacement carries the old object's, which its delete needs.
+	c.Private = Private{URL: c.Driver.URL(), Notes: map[string]string{}}
+	return c.Create(ctx, c, d)
+}
+
+func (c *Call) read(ctx context.Context, d *schema.ResourceData) error {
+	c.Private.Incomplete, c.Private.Unfinished = false, false
+	gone, err := c.gone(ctx, c.Read(ctx, c, d))
+	if err != nil {
+		return err
+	} else if gone {
+		d.SetId("")
+	}
+	if c.Private.URL = c.Driver.URL(); c.Private.Identity != "" && len(c.journal.NoteRead(c.object(), gone)) > 0 {
+		c.Private.Unfinished = true
+	}
+	return nil
+}
+
+func (c *Call) update(ctx context.Context, d *schema.ResourceData) error {
+	if c.Update == nil {
+		return errors.New("it cannot be changed in place: replace it with -replace")
+	}
+	err := c.journalled(ctx, d, c.Update)
+	if d.Partial(err != nil); err == nil {
+		c.Private.Unfinished = false
+	}
+	return err
+}
+
+func (c *Call) delete(ctx context.Context, d *schema.ResourceData) error {
+	_, err := c.gone(ctx, c.journalled(ctx, d, c.Delete))
+	return err
+}
+
+// customize is the SDK's hook into a plan.
+func (c *Call) customize(ctx context.Context, d *schema.ResourceDiff) error {
+	c.name(Of(d), d.Id())
+	summary := c.cannot(map[bool]string{true: "create", false: "change"}[d.Id() == ""])
+	if c.Guest != nil && d.Id() != "" && (c.Private.Unfinished || c.Private.Incomplete) {
+		if err := d.SetNewComputed(c.Guest.Touch); err != nil {
+			return err
+		}
+	}
+	if c.Customize != nil && c.reject(summary, c.Customize(ctx, c, d)) || !c.checking {
+		return nil
+	}
+	var err error
+	if c.verdict.Steps, err = c.Plan(ctx, c, d); !c.reject(summary, err) {
+		c.WarnOf(c.verdict.Steps.Notes)
+	}
+	return nil
+}
+
+// reject reports the faults in a planned change, to the review if one is open.
+func (c *Call) reject(summary string, err error) bool {
+	if !c.opts.Reviewer().IsOpen() {
+		return c.fail(summary, err)
+	}
+	for _, fault := range machine.Split(err) {
+		c.verdict.Faults = append(c.verdict.Faults, hosting.Fault{Summary: summary, Detail: hosting.Sentence(fault.Error()), Err: fault})
+	}
+	return err != nil
+}

@@ -1,0 +1,178 @@
+package dialect
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+
+	"github.com/hashicorp/terraform-plugin-go/tfprotov5"
+	"github.com/hashicorp/terraform-plugin-go/tfprotov6"
+	"github.com/hashicorp/terraform-plugin-go/tftypes"
+
+	"github.com/guestform/guestform/internal/provider/hosting"
+)
+
+func (s *server) ReadResource(ctx context.Context, req *tfprotov6.ReadResourceRequest) (*tfprotov6.ReadResourceResponse, error) {
+	c, err := s.call(s.resources, req.TypeName)
+	if err != nil {
+		return nil, err
+	}
+	resp := &tfprotov6.ReadResourceResponse{NewState: req.CurrentState, Private: req.Private}
+	if private := c.open(req.Private); c.online() && !c.failed() {
+		read, err := c.sdk.ReadResource(c.in(ctx), &tfprotov5.ReadResourceRequest{TypeName: sdkName, CurrentState: c.down(req.CurrentState), Private: private})
+		if err != nil {
+			return nil, err
+		}
+		if c.hear(read.Diagnostics); !c.failed() {
+			resp.NewState, resp.Private = c.up(read.NewState, req.CurrentState), c.Private.into(read.Private)
+		}
+	}
+	resp.Diagnostics = c.report()
+	return resp, nil
+}
+
+func (s *server) ImportResourceState(ctx context.Context, req *tfprotov6.ImportResourceStateRequest) (*tfprotov6.ImportResourceStateResponse, error) {
+	c, err := s.call(s.resources, req.TypeName)
+	if err != nil {
+		return nil, err
+	}
+	if c.Import == nil {
+		c.fail(c.cannot("import"), errors.New("this type has no import"))
+	}
+	if c.failed() || !c.connected() {
+		return &tfprotov6.ImportResourceStateResponse{Diagnostics: c.report()}, nil
+	}
+	found, err := c.sdk.ImportResourceState(c.in(ctx), &tfprotov5.ImportResourceStateRequest{TypeName: sdkName, ID: req.ID})
+	if err != nil {
+		return nil, err
+	}
+	if c.hear(found.Diagnostics); c.failed() {
+		return &tfprotov6.ImportResourceStateResponse{Diagnostics: c.report()}, nil
+	}
+	stub := found.ImportedResources[0]
+	state := c.tree(c.up(stub.State, nil))
+	maps.DeleteFunc(state, func(_ string, value any) bool { return value == nil })
+	c.Fields.fill(state)
+	imported := &tfprotov6.ImportedResource{TypeName: req.TypeName, State: c.pack(state, c.outer), Private: c.Private.into(stub.Private)}
+	return &tfprotov6.ImportResourceStateResponse{ImportedResources: []*tfprotov6.ImportedResource{imported}, Diagnostics: c.report()}, nil
+}
+
+func (s *server) PlanResourceChange(ctx context.Context, req *tfprotov6.PlanResourceChangeRequest) (*tfprotov6.PlanResourceChangeResponse, error) {
+	c, err := s.call(s.resources, req.TypeName)
+	if err != nil {
+		return nil, err
+	}
+	private, config, prior := c.open(req.PriorPrivate), c.tree(req.Config), c.value(req.PriorState)
+	for _, refusal := range c.Fields.refusals(config, "") {
+		if refusal.Unknown {
+			c.refuse(refusal)
+		}
+	}
+	ask := &tfprotov5.PlanResourceChangeRequest{
+		TypeName: sdkName, PriorState: c.down(req.PriorState), ProposedNewState: c.down(c.withDefaults(req.ProposedNewState, config)),
+		Config: c.down(req.Config), PriorPrivate: private,
+	}
+	resp := c.plan(ctx, ask, req)
+	// Only the SDK's answer tells a change from a difference in spelling, so it is asked twice.
+	changed := !c.failed() && !c.value(resp.PlannedState).Equal(prior)
+	remade := !prior.IsNull() && c.Guest != nil && c.Private.Incomplete
+	replaced := !prior.IsNull() && len(resp.RequiresReplace) > 0
+	if changed && !remade && !replaced && c.Plan != nil && len(c.verdict.Faults) == 0 && !c.opts.Unchecked && c.online() {
+		c.checking = true
+		resp = c.plan(ctx, ask, req)
+	}
+	switch {
+	case remade:
+		c.verdict.Steps.Replace = []string{c.Guest.Touch}
+		c.Warn(c.subject+" will be made again", "An earlier apply left it half made or half deleted.")
+	case !prior.IsNull() && c.Private.Unfinished:
+		c.Warn("The last change to "+c.subject+" did not finish", "The apply completes it, and removes what it left.")
+	}
+	for _, arg := range c.verdict.Steps.Replace {
+		if path := c.Fields.pathTo(arg); path != nil {
+			resp.RequiresReplace = append(resp.RequiresReplace, tftypes.NewAttributePathWithSteps(path.Steps()[:1]))
+		}
+	}
+	if changed && !replaced {
+		c.warnOfDropped(treeOf(prior), c.tree(resp.PlannedState))
+	}
+	if review := c.opts.Reviewer(); review.IsOpen() && !c.failed() && (c.Guest != nil || len(c.verdict.Faults) > 0) {
+		c.verdict.What, c.verdict.Before, c.verdict.After = c.Type, hosting.PlanJSON(prior), hosting.PlanJSON(c.value(resp.PlannedState))
+		if c.verdict.Remade = remade; c.Driver != nil {
+			c.verdict.URL = c.Driver.URL()
+		}
+		review.Add(c.verdict)
+	}
+	resp.Diagnostics = c.report()
+	return resp, nil
+}
+
+func (c *Call) plan(ctx context.Context, ask *tfprotov5.PlanResourceChangeRequest, req *tfprotov6.PlanResourceChangeRequest) *tfprotov6.PlanResourceChangeResponse {
+	planned, err := c.sdk.PlanResourceChange(c.in(ctx), ask)
+	if c.keep(err); err != nil {
+		return &tfprotov6.PlanResourceChangeResponse{}
+	}
+	c.hear(planned.Diagnostics)
+	resp := &tfprotov6.PlanResourceChangeResponse{
+		PlannedState: req.PriorState, RequiresReplace: planned.RequiresReplace, PlannedPrivate: c.Private.into(planned.PlannedPrivate),
+		UnsafeToUseLegacyTypeSystem: true, //nolint:staticcheck // the SDK's values need it
+	}
+	if planned.PlannedState != nil && !slices.Equal(planned.PlannedState.MsgPack, ask.PriorState.MsgPack) {
+		resp.PlannedState = c.up(planned.PlannedState, req.Config)
+	}
+	return resp
+}
+
+// withDefaults has an argument of a Framework type return to its default. As the
+// engine takes it for computed, it proposes the old value.
+func (c *Call) withDefaults(proposed *tfprotov6.DynamicValue, config map[string]any) *tfprotov6.DynamicValue {
+	if !c.Framework || config == nil {
+		return proposed
+	}
+	object := c.tree(proposed)
+	for name, field := range c.Fields {
+		if field.sdk.Default != nil && config[name] == nil && object != nil {
+			object[name] = field.sdk.Default
+		}
+	}
+	return c.pack(object, c.outer)
+}
+
+// warnOfDropped names the unsupported arguments that upstream has applied, and that
+// have left the files since.
+func (c *Call) warnOfDropped(before, after any) {
+	kept := c.Fields.refusals(after, "")
+	for _, was := range c.Fields.refusals(before, "") {
+		if was.Value == "" && !slices.ContainsFunc(kept, func(r Refusal) bool { return r.Path == was.Path }) {
+			c.Warn("Left as it is on the hypervisor", "%s To undo what it did to %s, apply with -upstream.", was.Message(c.source, c.Type), c.subject)
+		}
+	}
+}
+
+func (s *server) ApplyResourceChange(ctx context.Context, req *tfprotov6.ApplyResourceChangeRequest) (*tfprotov6.ApplyResourceChangeResponse, error) {
+	c, err := s.call(s.resources, req.TypeName)
+	if err != nil {
+		return nil, err
+	}
+	resp := &tfprotov6.ApplyResourceChangeResponse{
+		NewState: req.PriorState, Private: req.PlannedPrivate,
+		UnsafeToUseLegacyTypeSystem: true, //nolint:staticcheck // the SDK's values need it
+	}
+	ask := &tfprotov5.ApplyResourceChangeRequest{
+		TypeName: sdkName, PriorState: c.down(req.PriorState), PlannedState: c.down(req.PlannedState), Config: c.down(req.Config), PlannedPrivate: c.open(req.PlannedPrivate),
+	}
+	if !c.failed() && c.connected() {
+		applied, err := c.sdk.ApplyResourceChange(c.in(ctx), ask)
+		if err != nil {
+			return nil, err
+		}
+		c.hear(applied.Diagnostics)
+		// The SDK answers a delete with null, even one that has failed.
+		if state := c.up(applied.NewState, req.PlannedState); !c.failed() || !c.value(state).IsNull() {
+			resp.NewState, resp.Private = state, c.Private.into(applied.Private)
+		}
+	}
+	resp.Diagnostics = c.report()
+	return resp, nil
+}

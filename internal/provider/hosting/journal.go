@@ -1,0 +1,74 @@
+package hosting
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/guestform/guestform/internal/machine"
+	"github.com/guestform/guestform/internal/owner"
+)
+
+// Journal is the workspace's, as it was when a provider was configured.
+type Journal struct {
+	project owner.Project
+	url     string
+	entries []owner.Entry
+}
+
+// Connect reaches the hypervisor, and lets it finish what an interrupted run asked
+// of it. Until then, a guest that is being made cannot be seen.
+func Connect(ctx context.Context, project owner.Project, driver machine.Driver) (j Journal, err error) {
+	j = Journal{project: project, url: driver.URL()}
+	if err := driver.Connect(ctx); err != nil {
+		return j, err
+	}
+	if j.entries, err = project.Entries(); err != nil {
+		return j, err
+	}
+	open := slices.DeleteFunc(slices.Clone(j.entries), func(e owner.Entry) bool {
+		return e.URL != j.url || e.Finished && e.Run == "" || project.Run != nil && e.Run == project.Run.ID
+	})
+	if len(open) == 0 {
+		return j, nil
+	}
+	return j, driver.Settle(ctx, open)
+}
+
+// NoteRead tells the journal that the state has o, and whether o is gone. It returns
+// the entries of interrupted changes to o. A journal that cannot be written is left
+// for the next create to report.
+func (j Journal) NoteRead(o owner.Object, gone bool) (interrupted []owner.Entry) {
+	for _, e := range j.entries {
+		switch {
+		case !e.Describes(o):
+		case gone:
+			_ = j.project.Forget(e.Token)
+		case e.What == owner.Change:
+			interrupted = append(interrupted, e)
+		case e.Run != "" || !e.Finished:
+			e.Run, e.Finished = "", true
+			_ = j.project.Save(e)
+		}
+	}
+	return interrupted
+}
+
+// BeginChange journals that a machine is about to be changed or deleted. Unless
+// finish is called, the next plan has it changed again, even if no argument differs.
+// running says that the next plan must start it if the change leaves it off.
+func (j Journal) BeginChange(name, identity string, running bool) (finish func() error, err error) {
+	entry, err := j.project.Note(owner.Change, name, j.url, identity)
+	if entry.Running = running; err == nil && running {
+		err = j.project.Save(entry)
+	}
+	return func() error {
+		err := j.project.Forget(entry.Token)
+		for _, earlier := range j.entries {
+			if earlier.What == owner.Change && earlier.Describes(owner.Object{What: owner.Machine, ID: identity}) {
+				err = errors.Join(err, j.project.Forget(earlier.Token))
+			}
+		}
+		return err
+	}, err
+}
