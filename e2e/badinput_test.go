@@ -43,6 +43,7 @@ func TestBadInputGivesOneErrorAndChangesNothing(t *testing.T) {
 		{"unknown network", good + `networks = [{ name = "lan" }]`, "", []string{`no network "lan" (it has: default)`, "guestform_network"}},
 		{"unknown bridge", good + `networks = [{ bridge = "br-none" }]`, "", []string{`no bridge "br-none"`}},
 		{"address without a prefix", good + `networks = [{ address = "10.0.0.5" }]`, "", []string{`"10.0.0.5/24"`}},
+		{"a misspelt firewall rule", good + `firewall = [{ port = 22, source = ["10.0.0.0/8"] }]`, "", []string{`main.tf:10: a firewall rule of guestform_machine.vm has "source"`}},
 		{"unknown pool", good, other("other", l.image, `storage = "fast"`), []string{`no storage pool "fast" (it has: default)`}},
 		{"unknown volume", good + `disks = { a = { volume = "default/none" } }`, "", []string{"no volume default/none"}},
 		{"a stranger's name", good, other("legacy", l.image, ""), []string{`"legacy" already exists`, "Choose another name"}},

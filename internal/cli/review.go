@@ -7,11 +7,14 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 
 	tfjson "github.com/hashicorp/terraform-json"
 
 	"github.com/guestform/guestform/internal/check"
+	"github.com/guestform/guestform/internal/doctor"
 	"github.com/guestform/guestform/internal/engine"
+	"github.com/guestform/guestform/internal/project"
 	"github.com/guestform/guestform/internal/recovery"
 )
 
@@ -66,6 +69,9 @@ func (c *change) check(ctx context.Context, file string) error {
 	if ctx.Err() != nil {
 		return ctx.Err()
 	}
+	if r.planFile == "" {
+		report.Faults = append(report.Faults, c.misspeltRules(plan)...)
+	}
 	if err := c.warn(append(unchecked, report.Warnings...)); err != nil {
 		return err
 	}
@@ -93,6 +99,21 @@ func (c *change) check(ctx context.Context, file string) error {
 		fmt.Fprint(c.Stderr, "\nguestform stops here, and has changed nothing: -auto-approve alone does not lose data.\n\n")
 	}
 	return collect(losses)
+}
+
+// misspeltRules reads the files, if plan makes or changes a machine that has a firewall.
+func (c *change) misspeltRules(plan *tfjson.Plan) []error {
+	if !slices.ContainsFunc(plan.ResourceChanges, func(rc *tfjson.ResourceChange) bool {
+		after, _ := rc.Change.After.(map[string]any)
+		return rc.Type == "guestform_machine" && !rc.Change.Actions.NoOp() && after["firewall"] != nil
+	}) {
+		return nil
+	}
+	config, err := project.EvaluateAs(c.Engine.Product == engine.OpenTofu, ".", projectInputs(c.request.flags.Only("var", "var-file"))...)
+	if err != nil {
+		return nil // the engine has read them
+	}
+	return doctor.MisspeltRules(config)
 }
 
 func (c *change) approve(ctx context.Context) error {

@@ -112,7 +112,7 @@ func (s subject) object(v project.Value, ty tftypes.Object, prefix string, isMet
 			fix = fmt.Sprintf("Write %s.", near)
 		}
 		// The engine drops the extra keys of a nested object without a word.
-		s.add(worse(prefix == ""), UnknownArgument, v.Get(name).At, fmt.Sprintf("%s has no argument %s%s.", s.label, prefix, name), fix)
+		s.add(worse(prefix == "" || prefix == "firewall."), UnknownArgument, v.Get(name).At, fmt.Sprintf("%s has no argument %s%s.", s.label, prefix, name), fix)
 	}
 	attrs := map[string]tftypes.Value{}
 	for _, name := range names {
