@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"net/http"
 	"strings"
 	"time"
 
@@ -107,49 +106,18 @@ func (d *Driver) cloner(ctx context.Context, b blueprint, t *guest) (string, mak
 	if err != nil {
 		return "", nil, err
 	}
-	params, node := api.Params{t.nameKey(): b.spec.Name, "full": "0"}, t.node
 	linked, err := d.canLink(ctx, store, base)
 	if err != nil {
 		return "", nil, err
-	} else if !linked || !b.spec.Linked || !t.isVM() && !store.isThin() {
-		if params["full"], params["storage"] = "1", store.name; t.isVM() && store.holdsFiles() {
-			params["format"] = "qcow2"
-		}
 	}
-	// Proxmox clones to another node only from shared storage to shared storage.
-	direct := store.shared && store.name == b.store.name
-	for _, key := range keysLike(t.config, volumeKey) {
-		if name := t.drive(key).storage(); name != "" {
-			s, _, err := d.storageOn(ctx, t.node, name)
-			if err != nil {
-				return "", nil, err
-			}
-			direct = direct && s.shared
-		}
+	order := cloneOrder{original: t, name: b.spec.Name, pool: b.spec.Pool, store: store, linked: linked && b.spec.Linked && (t.isVM() || store.isThin())}
+	if t.isVM() && store.holdsFiles() {
+		order.format = "qcow2"
 	}
-	if direct && b.store.node != node {
-		node, params["target"] = b.store.node, b.store.node
+	if store.name == b.store.name {
+		order.node = b.store.node
 	}
-	if b.spec.Pool != "" {
-		params["pool"] = b.spec.Pool
-	}
-	gate, width := "storage "+store.scope(), copyWidth
-	if !t.isVM() {
-		// A container template is locked while it is being copied.
-		gate, width = "template "+t.id(), 1
-	}
-	return node, func(at place, m marker) error {
-		leave, err := d.locks.enter(ctx, gate, width)
-		if err != nil {
-			return err
-		}
-		defer leave()
-		params["newid"], params["description"] = at.id(), describe("", m)
-		if err := d.api.Run(ctx, http.MethodPost, t.path("clone"), params); err != nil {
-			return fmt.Errorf("cannot clone template %d: %w", t.vmid, err)
-		}
-		return nil
-	}, nil
+	return d.cloneMaker(ctx, order)
 }
 
 func (d *Driver) unpacker(ctx context.Context, b blueprint) (string, maker, error) {
@@ -181,18 +149,10 @@ func (d *Driver) unpacker(ctx context.Context, b blueprint) (string, maker, erro
 	if spec.Pool != "" {
 		params["pool"] = spec.Pool
 	}
+	send := d.blankMaker(ctx, store, "a container from "+volume, params)
 	return node, func(at place, m marker) error {
-		leave, err := d.locks.enter(ctx, "storage "+store.scope(), copyWidth)
-		if err != nil {
-			return err
-		}
-		defer leave()
 		m.Root, m.Links, m.Disks = "rootfs", b.links, t.slots
-		params["vmid"], params["description"] = at.id(), describe("", m)
-		if err := d.api.Run(ctx, http.MethodPost, collection(at.node, at.kind), params); err != nil {
-			return fmt.Errorf("cannot make a container from %s: %w", volume, err)
-		}
-		return nil
+		return send(at, m)
 	}, nil
 }
 

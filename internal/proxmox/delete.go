@@ -22,7 +22,7 @@ func (d *Driver) Delete(ctx context.Context, id string) error {
 		} else if g.config.Bool("protection") {
 			return fmt.Errorf("guest %d has Proxmox's protection flag: clear it under Options if you mean to lose the machine", g.vmid)
 		}
-		if err := d.shutDownForGood(ctx, g); err != nil {
+		if err := d.shutDownForGood(ctx, g, g.grace()); err != nil {
 			return err
 		}
 		d.cfg.Progress.Step(g.name(), "deleting")
@@ -39,7 +39,7 @@ func (d *Driver) Delete(ctx context.Context, id string) error {
 	return d.forget("machine", strconv.Itoa(h.vmid), h.token)
 }
 
-func (d *Driver) shutDownForGood(ctx context.Context, g *guest) error {
+func (d *Driver) shutDownForGood(ctx context.Context, g *guest, grace time.Duration) error {
 	if err := d.readStatus(ctx, g); err != nil {
 		return err
 	}
@@ -58,9 +58,8 @@ func (d *Driver) shutDownForGood(ctx context.Context, g *guest) error {
 	if g.isOff() {
 		return nil
 	}
-	grace := g.grace()
 	if g.marker.Incomplete {
-		grace = time.Duration(0)
+		grace = 0
 	}
 	_, err := d.stop(ctx, g, grace)
 	return err
@@ -98,16 +97,22 @@ func (d *Driver) sweepUpload(ctx context.Context, node, name string) error {
 	return nil
 }
 
-// destroy deletes a stopped guest and checks that it is gone. The request takes
+func (d *Driver) destroy(ctx context.Context, g *guest) error { return d.destroyAs(ctx, g, Removal{}) }
+
+// destroyAs deletes a stopped guest and checks that it is gone. The request takes
 // no digest, so each attempt first makes sure that the id is still this guest's.
-func (d *Driver) destroy(ctx context.Context, g *guest) error {
+func (d *Driver) destroyAs(ctx context.Context, g *guest, how Removal) error {
 	defer d.listed.forget()
+	params := api.Params{"purge": api.Flag(!how.KeepJobs)}
+	// Volumes that the configuration does not list may be an earlier guest's.
+	if how.Unreferenced {
+		params["destroy-unreferenced-disks"] = "1"
+	}
 	err := d.api.Repeat(ctx, func() error {
 		if err := d.reread(ctx, g); err != nil {
 			return err
 		}
-		// Volumes that the configuration does not list may be an earlier guest's.
-		err := d.api.Run(ctx, http.MethodDelete, g.path(), api.Params{"purge": "1"})
+		err := d.api.Run(ctx, http.MethodDelete, g.path(), params)
 		switch failure := d.reread(ctx, g); {
 		case errors.Is(failure, machine.ErrNotFound):
 			return failure

@@ -24,7 +24,7 @@ type facts struct {
 
 // change is the steps from a guest to a Spec.
 type change struct {
-	machine.Plan
+	course
 	disks reconcile.Disks
 
 	rename, cpus, memory, firmware, links, dns bool
@@ -38,8 +38,6 @@ type change struct {
 	// reseed says that the guest gets a new seed disk.
 	reseed bool
 
-	// powerOff says that the machine is stopped before the steps are made.
-	powerOff bool
 	// asleep says that it is paused or suspended, and stays so.
 	asleep bool
 }
@@ -53,7 +51,7 @@ func diff(g *guest, known facts, want machine.Spec, hints machine.Hints) (ch cha
 	)
 	ch.diffCloudInit(g, known.booted, want, hints)
 	if len(ch.Replace) > 0 {
-		return change{Plan: machine.Plan{Replace: ch.Replace}}, nil
+		return change{course: course{Plan: machine.Plan{Replace: ch.Replace}}}, nil
 	}
 	if ch.disks, err = reconcile.DiffDisks(have, want); err != nil {
 		return ch, err

@@ -85,8 +85,10 @@ func (d *Driver) checkPool(ctx context.Context, pool string) error {
 	return machine.Argf("pool", "the cluster has no pool %q: make it under Datacenter > Permissions > Pools, or use %s", pool, oneOf(names))
 }
 
-func (u *update) changePool(ctx context.Context) error {
-	g, want := u.g, u.want.Pool
+func (u *update) changePool(ctx context.Context) error { return u.setPool(ctx, u.g, u.want.Pool) }
+
+// setPool puts g in a pool, or in none.
+func (d *Driver) setPool(ctx context.Context, g *guest, want string) error {
 	if g.pool == want {
 		return nil
 	}
@@ -94,9 +96,9 @@ func (u *update) changePool(ctx context.Context) error {
 	if want == "" {
 		params = api.Params{"poolid": g.pool, "vms": g.id(), "delete": "1"}
 	}
-	err := u.api.Repeat(ctx, func() error {
-		err := u.api.Do(ctx, http.MethodPut, "/pools", params)
-		entries, failure := u.resources(ctx, time.Now())
+	err := d.api.Repeat(ctx, func() error {
+		err := d.api.Do(ctx, http.MethodPut, "/pools", params)
+		entries, failure := d.resources(ctx, time.Now())
 		if failure != nil || withID(entries, g.vmid)["pool"] == want {
 			return failure
 		} else if err == nil {

@@ -56,6 +56,12 @@ func (d *Driver) checkArrival(ctx context.Context, g *guest, want machine.Spec, 
 		disk, stays := want.Disks[name]
 		leaving[s.Key] = !stays || disk.Volume != s.Attached
 	}
+	return d.checkPassage(ctx, g, node, leaving, func(string) string { return want.Storage })
+}
+
+// checkPassage refuses a node that the volumes which stay with g could not follow it
+// to. home names the storage that a key's disk should be on, if any.
+func (d *Driver) checkPassage(ctx context.Context, g *guest, node string, leaving map[string]bool, home func(key string) string) error {
 	for _, key := range keysLike(g.config, volumeKey) {
 		v := g.drive(key)
 		if v.storage() == "" || leaving[key] {
@@ -72,7 +78,7 @@ func (d *Driver) checkArrival(ctx context.Context, g *guest, want machine.Spec, 
 		case !own && (!here.shared || !there):
 			return machine.Argf("nodes", "it cannot move to node %s, because %s holds %s, which stays on node %s: "+
 				"detach that, or keep %[4]s in nodes", node, key, v.volume, g.node)
-		case !there && (want.Storage == "" || want.Storage == v.storage()):
+		case !there && (home(key) == "" || home(key) == v.storage()):
 			return machine.Argf("nodes", "node %s lacks the storage %q that its disks are on: also set storage to one that it has", node, v.storage())
 		}
 	}
@@ -105,51 +111,60 @@ func (u *update) checkCopy(ctx context.Context) error {
 	return nil
 }
 
-// relocate takes the guest to its node, and its disks to their storage. The disks
-// go first if they can: on shared storage they need not travel again.
+// relocate takes the machine to its node, and its disks to their storage.
 func (u *update) relocate(ctx context.Context) error {
-	if u.flatten {
-		for _, key := range u.g.ownKeys() {
-			if err := u.flattenDisk(ctx, key); err != nil {
-				return err
-			}
-		}
-	}
-	if u.move {
-		if _, here, err := u.storageOn(ctx, u.g.node, u.store.name); err != nil {
-			return err
-		} else if here {
-			if err := u.moveDisks(ctx); err != nil {
-				return err
-			}
-		}
-	}
-	if u.Migrate == nil {
-		return nil
-	}
-	if err := u.migrate(ctx, u.Migrate.To); err != nil {
-		return machine.Argf("nodes", "cannot move it from node %s to %s: %w", u.Migrate.From, u.Migrate.To, err)
-	}
-	if u.move {
-		return u.moveDisks(ctx)
-	}
-	return nil
-}
-
-func (u *update) moveDisks(ctx context.Context) error {
 	keys := u.g.ownKeys()
 	// The boot disk says where the machine is stored, so it goes last.
 	slices.SortStableFunc(keys, func(a, b string) int { return ahead(b == u.g.marker.Root, a == u.g.marker.Root) })
+	var moves []diskMove
 	for _, key := range keys {
-		format := ""
-		if u.g.isVM() && key != tpmKey && u.store.holdsFiles() {
-			format = "qcow2"
-		}
-		if err := u.copyDisk(ctx, key, format, func(v drive) bool { return v.storage() == u.store.name }); err != nil {
-			return &machine.ArgError{Arg: "storage", Err: err}
+		if u.flatten {
+			if err := u.flattenDisk(ctx, key); err != nil {
+				return err
+			}
+		} else if u.move {
+			m := diskMove{key: key, to: u.store, arg: "storage", done: func(v drive) bool { return v.storage() == u.store.name }}
+			if u.g.isVM() && key != tpmKey && u.store.holdsFiles() {
+				m.format = "qcow2"
+			}
+			moves = append(moves, m)
 		}
 	}
-	return nil
+	return u.travel(ctx, moves)
+}
+
+// diskMove is a copy of the disk under key that takes its place, unless it is done.
+type diskMove struct {
+	key, format string
+	to          storage
+	done        func(drive) bool
+	// arg is the argument to blame.
+	arg string
+}
+
+// travel makes the moves and the planned migration. The disks go first if they can:
+// on shared storage they need not travel again.
+func (x *execution) travel(ctx context.Context, moves []diskMove) error {
+	moveDisks := func() error {
+		for _, m := range moves {
+			if _, here, err := x.storageOn(ctx, x.g.node, m.to.name); err != nil {
+				return err
+			} else if here {
+				if err := x.copyDisk(ctx, m); err != nil {
+					return &machine.ArgError{Arg: m.arg, Err: err}
+				}
+			}
+		}
+		return nil
+	}
+	way := x.made.Migrate
+	if err := moveDisks(); err != nil || way == nil {
+		return err
+	}
+	if err := x.migrate(ctx, way.To, moves); err != nil {
+		return machine.Argf("nodes", "cannot move it from node %s to %s: %w", way.From, way.To, err)
+	}
+	return moveDisks()
 }
 
 // flattenDisk frees a disk from its template. Proxmox copies within one storage
@@ -158,71 +173,71 @@ func (u *update) flattenDisk(ctx context.Context, key string) error {
 	if !u.g.drive(key).isLinked() {
 		return nil
 	}
-	if err := u.copyDisk(ctx, key, "raw", func(v drive) bool { return !v.isLinked() }); err != nil {
+	if err := u.copyDisk(ctx, diskMove{key: key, to: u.store, format: "raw", done: func(v drive) bool { return !v.isLinked() }}); err != nil {
 		return err
 	}
-	return u.copyDisk(ctx, key, "qcow2", func(v drive) bool { return strings.HasSuffix(v.volume, ".qcow2") })
+	return u.copyDisk(ctx, diskMove{key: key, to: u.store, format: "qcow2", done: func(v drive) bool { return v.format() == "qcow2" }})
 }
 
-func (u *update) copyDisk(ctx context.Context, key, format string, done func(drive) bool) error {
-	g := u.g
+func (x *execution) copyDisk(ctx context.Context, m diskMove) error {
+	g, key, format, done := x.g, m.key, m.format, m.done
 	if done(g.drive(key)) {
 		return nil
 	}
-	u.cfg.Progress.Step(u.want.Name, fmt.Sprintf("copying %s to storage %s", key, u.store.name))
-	leave, err := u.locks.enter(ctx, "storage "+u.store.scope(), copyWidth)
+	x.cfg.Progress.Step(x.subject, fmt.Sprintf("copying %s to storage %s", key, m.to.name))
+	leave, err := x.locks.enter(ctx, "storage "+m.to.scope(), copyWidth)
 	if err != nil {
 		return err
 	}
 	defer leave()
-	err = u.api.Repeat(ctx, func() error {
+	err = x.api.Repeat(ctx, func() error {
 		verb, params := "move_disk", api.Params{"disk": key}
 		if !g.isVM() {
 			verb, params = "move_volume", api.Params{"volume": key}
 		} else if format != "" {
 			params["format"] = format
 		}
-		params["storage"], params["delete"], params["digest"] = u.store.name, "1", g.config["digest"]
-		err := u.api.Run(ctx, http.MethodPost, g.path(verb), params)
-		if failure := u.reread(ctx, g); failure != nil || done(g.drive(key)) {
+		params["storage"], params["delete"], params["digest"] = m.to.name, "1", g.config["digest"]
+		err := x.api.Run(ctx, http.MethodPost, g.path(verb), params)
+		if failure := x.reread(ctx, g); failure != nil || done(g.drive(key)) {
 			return failure
 		}
 		return cmp.Or(err, fmt.Errorf("it is still %s", g.drive(key).volume))
 	})
 	if err != nil {
-		return fmt.Errorf("cannot copy %s to storage %q: %w", key, u.store.name, err)
+		return fmt.Errorf("cannot copy %s to storage %q: %w", key, m.to.name, err)
 	}
 	return nil
 }
 
 // migrate moves the guest, live if it is a running VM, and checks that it arrives.
-func (u *update) migrate(ctx context.Context, to string) error {
-	g := u.g
-	leave, err := u.locks.enter(ctx, "leaving "+g.node, migrateWidth)
+func (x *execution) migrate(ctx context.Context, to string, moves []diskMove) error {
+	g := x.g
+	leave, err := x.locks.enter(ctx, "leaving "+g.node, migrateWidth)
 	if err != nil {
 		return err
 	}
 	defer leave()
-	u.cfg.Progress.Step(u.want.Name, "moving to node "+to)
+	x.cfg.Progress.Step(x.subject, "moving to node "+to)
 	arrived := func() (bool, error) {
-		err := u.reread(ctx, g)
+		err := x.reread(ctx, g)
 		return g.node == to && g.config["lock"] == "", err
 	}
-	return u.api.Repeat(ctx, func() error {
+	return x.api.Repeat(ctx, func() error {
 		// An earlier request of unknown outcome may be under way.
-		err := u.await(ctx, "its migration to end", 0, func() (bool, error) {
+		err := x.await(ctx, "its migration to end", 0, func() (bool, error) {
 			_, err := arrived()
 			return g.config["lock"] != "migrate", err
 		})
 		if err != nil || g.node == to {
 			return err
 		}
-		params, err := u.migration(ctx, to)
+		params, err := x.migration(ctx, to, moves)
 		if err != nil {
 			return err
 		}
-		if err = u.api.Run(ctx, http.MethodPost, g.path("migrate"), params); err == nil {
-			return u.awaitArrival(ctx, to, arrived)
+		if err = x.api.Run(ctx, http.MethodPost, g.path("migrate"), params); err == nil {
+			return x.awaitArrival(ctx, to, arrived)
 		}
 		if ok, failure := arrived(); failure == nil && ok && !api.Says(err, "migration problems") {
 			return nil
@@ -233,36 +248,43 @@ func (u *update) migrate(ctx context.Context, to string) error {
 
 // awaitArrival waits for as long as the guest is on its way, and a while for the
 // HA manager to set it off.
-func (u *update) awaitArrival(ctx context.Context, to string, arrived func() (bool, error)) error {
+func (x *execution) awaitArrival(ctx context.Context, to string, arrived func() (bool, error)) error {
 	patience := time.Minute
-	if u.g.ha {
+	if x.g.ha {
 		patience = haPatience
 	}
 	idle := time.Now()
-	return u.await(ctx, "it to arrive on node "+to, 0, func() (bool, error) {
+	return x.await(ctx, "it to arrive on node "+to, 0, func() (bool, error) {
 		ok, err := arrived()
-		if u.g.config["lock"] != "" {
+		if x.g.config["lock"] != "" {
 			idle = time.Now()
 		} else if err == nil && !ok && time.Since(idle) > patience {
-			err = fmt.Errorf("it is still on node %s: see its migration task in Proxmox, and any HA rule that holds it there", u.g.node)
+			err = fmt.Errorf("it is still on node %s: see its migration task in Proxmox, and any HA rule that holds it there", x.g.node)
 		}
 		return ok, err
 	})
 }
 
-func (u *update) migration(ctx context.Context, to string) (api.Params, error) {
-	g, params := u.g, api.Params{"target": to}
+// migration returns the request. A disk whose storage the other node lacks goes where
+// its move would take it.
+func (x *execution) migration(ctx context.Context, to string, moves []diskMove) (api.Params, error) {
+	g, params := x.g, api.Params{"target": to}
 	if g.isVM() && !g.isOff() {
 		params["online"], params["with-local-disks"] = "1", "1"
 	}
-	for _, key := range g.ownKeys() {
-		if _, there, err := u.storageOn(ctx, to, g.drive(key).storage()); err != nil {
+	var pairs []string
+	for _, m := range moves {
+		from := g.drive(m.key).storage()
+		if _, there, err := x.storageOn(ctx, to, from); err != nil {
 			return nil, err
-		} else if !there && g.isVM() {
-			params["targetstorage"] = u.store.name
-		} else if !there {
-			params["target-storage"] = u.store.name
+		} else if !there && !slices.ContainsFunc(pairs, func(pair string) bool { return strings.HasPrefix(pair, from+":") }) {
+			pairs = append(pairs, from+":"+m.to.name)
 		}
+	}
+	if len(pairs) > 0 && g.isVM() {
+		params["targetstorage"] = strings.Join(pairs, ",")
+	} else if len(pairs) > 0 {
+		params["target-storage"] = strings.Join(pairs, ",")
 	}
 	return params, nil
 }

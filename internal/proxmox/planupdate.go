@@ -17,17 +17,14 @@ const markerGrowth = 600
 
 // update is a checked change to one machine.
 type update struct {
-	*Driver
+	execution
 	change
 	target
-	g *guest
 	// next is the marker that the change ends with.
 	next    marker
 	oldName string
 	// wantsAgent says that the seed installs the guest agent.
 	wantsAgent bool
-	// startTried keeps a failed start from being repeated.
-	startTried bool
 }
 
 // PlanUpdate implements machine.Machines.
@@ -70,7 +67,8 @@ func (d *Driver) prepare(ctx context.Context, g *guest, want machine.Spec, why i
 	if err != nil {
 		return nil, err
 	}
-	u := &update{Driver: d, g: g, oldName: g.name(), target: target{want: want, links: known.links, before: g.marker.clone(), volumes: map[string]string{}}}
+	u := &update{oldName: g.name(), target: target{want: want, links: known.links, before: g.marker.clone(), volumes: map[string]string{}}}
+	u.execution = execution{Driver: d, g: g, made: &u.course, subject: want.Name, grace: want.Settings.Timeouts.Shutdown, graceArg: "timeouts.shutdown", running: want.Running}
 	if u.change, err = diff(g, known, want, why.Hints); err != nil || len(u.Replace) > 0 {
 		return u, err
 	}

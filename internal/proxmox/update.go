@@ -6,13 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"net/http"
 	"slices"
 	"strings"
 
 	"github.com/guestform/guestform/internal/machine"
 	"github.com/guestform/guestform/internal/proxmox/api"
-	"github.com/guestform/guestform/internal/size"
 )
 
 // Update implements machine.Machines.
@@ -43,13 +41,7 @@ func (d *Driver) converge(ctx context.Context, g *guest, spec machine.Spec, node
 	case u.Holder != nil:
 		return machine.Plan{}, &machine.ArgError{Arg: "name", Err: u.Holder}
 	}
-	u.Notes = nil
-	wasRunning := g.state == machine.Running
-	if err = u.run(ctx, node != ""); err != nil && wasRunning && spec.Running && !u.startTried {
-		ctx, cancel := afterwards(ctx)
-		defer cancel()
-		err = errors.Join(err, d.start(ctx, g))
-	}
+	err = u.perform(ctx, func(ctx context.Context) error { return u.run(ctx, node != "") })
 	return u.Plan, err
 }
 
@@ -65,14 +57,9 @@ func (u *update) run(ctx context.Context, fresh bool) error {
 		return err
 	}
 	defer leave()
-	for _, step := range []func(context.Context) error{
+	return inTurn(ctx,
 		u.unprotect, u.leaveHA, u.quiesce, u.removeDisks, u.relocate, u.configure, u.growDisks, u.emptyTrash, u.commit, u.changePool, u.powerOn, u.joinHA,
-	} {
-		if err := step(ctx); err != nil {
-			return err
-		}
-	}
-	return nil
+	)
 }
 
 // settle readies an existing guest for the change: it is woken, marked as this
@@ -125,19 +112,6 @@ func (u *update) unprotect(ctx context.Context) error {
 	return u.write(ctx, u.g, func(e *edit) { e.drop("protection") })
 }
 
-func (u *update) quiesce(ctx context.Context) error {
-	if !u.powerOff {
-		return nil
-	}
-	grace := cmp.Or(u.want.Settings.Timeouts.Shutdown, machine.DefaultShutdownTimeout)
-	forced, err := u.stop(ctx, u.g, grace)
-	if forced {
-		u.Notef(fmt.Sprintf("Machine %q was powered off by force", u.want.Name),
-			"It did not shut down within %s. Raise timeouts.shutdown if it needs longer.", grace)
-	}
-	return err
-}
-
 // removeDisks detaches the departing disks, and lists the machine's own as trash.
 func (u *update) removeDisks(ctx context.Context) error {
 	if len(u.disks.Remove) == 0 {
@@ -151,25 +125,11 @@ func (u *update) removeDisks(ctx context.Context) error {
 			trash = append(trash, leaving[s.Key])
 		}
 	}
-	detach := func() error {
-		return u.write(ctx, g, func(e *edit) {
-			for key, volume := range leaving {
-				if g.drive(key).volume == volume {
-					e.drop(key)
-				}
-			}
-			g.mark(e, func(m *marker) { m.addTrash(trash...) })
-		})
-	}
 	u.cfg.Progress.Step(u.want.Name, "removing disk "+strings.Join(u.disks.Remove, ", "))
-	err := detach()
-	if err != nil && !g.isOff() && ctx.Err() == nil && !api.Is(err, api.Denied) && !api.Says(err, "protection") {
-		// The guest would not let go.
-		u.powerOff, u.Boots, u.Restart = true, true, []string{"disks"}
-		if err = u.quiesce(ctx); err == nil {
-			err = detach()
-		}
-	}
+	err := u.unplug(ctx, []string{"disks"}, func(e *edit) {
+		g.dropVolumes(e, leaving)
+		g.mark(e, func(m *marker) { m.addTrash(trash...) })
+	})
 	if err != nil {
 		return &machine.ArgError{Arg: "disks", Err: fmt.Errorf("cannot remove disk %s: %w", strings.Join(u.disks.Remove, ", "), err)}
 	}
@@ -188,21 +148,8 @@ func (m *marker) addTrash(volumes ...string) {
 func (u *update) emptyTrash(ctx context.Context) error {
 	g := u.g
 	for _, volume := range g.marker.Trash {
-		err := u.write(ctx, g, func(e *edit) {
-			for _, key := range keysLike(g.config, unusedKey) {
-				if g.drive(key).volume == volume {
-					e.drop(key)
-				}
-			}
-		})
-		if api.Says(err, "still in use") {
-			u.Notef(fmt.Sprintf("Volume %s was left in place", volume),
-				"A snapshot of machine %q needs it. Remove it from the machine's unused disks once that snapshot is gone.", u.want.Name)
-		} else if api.Says(err, "protection mode") {
-			u.Notef(fmt.Sprintf("Volume %s was left in place", volume),
-				"Machine %q has Proxmox's protection flag. Clear that to remove it from the machine's unused disks.", u.want.Name)
-		} else if err != nil {
-			return fmt.Errorf("cannot delete %s, which it no longer uses: %w", volume, err)
+		if err := u.deleteUnused(ctx, volume); err != nil {
+			return err
 		}
 	}
 	if len(g.marker.Trash) == 0 {
@@ -277,24 +224,6 @@ func (u *update) growDisks(ctx context.Context) error {
 	return nil
 }
 
-// grow makes the disk under key at least this large, live if the guest runs.
-func (d *Driver) grow(ctx context.Context, g *guest, key string, to size.Bytes) error {
-	if g.drive(key).size() >= to {
-		return nil
-	}
-	err := d.api.Repeat(ctx, func() error {
-		err := d.api.Run(ctx, http.MethodPut, g.path("resize"), api.Params{"disk": key, "size": fmt.Sprintf("%dM", to/size.MiB), "digest": g.config["digest"]})
-		if failure := d.reread(ctx, g); failure != nil || g.drive(key).size() >= to {
-			return failure
-		}
-		return cmp.Or(err, fmt.Errorf("it still has %s", g.drive(key).size()))
-	})
-	if err != nil {
-		return fmt.Errorf("cannot grow %s to %s: %w", key, to, err)
-	}
-	return nil
-}
-
 // commit records the finished change in the marker.
 func (u *update) commit(ctx context.Context) error {
 	g, m := u.g, u.next.clone()
@@ -320,12 +249,4 @@ func (u *update) commit(ctx context.Context) error {
 		}
 	}
 	return nil
-}
-
-func (u *update) powerOn(ctx context.Context) error {
-	if !u.want.Running {
-		return nil
-	}
-	u.startTried = true
-	return u.start(ctx, u.g)
 }
