@@ -1,8 +1,10 @@
 #!/usr/bin/env bash
 # Builds a Debian cloud image from Debian's packages, unless it is cached, and prints its path.
+# The same packages, less the kernel and boot loader, make a root archive for containers.
 #
-# usage: build-image.sh [--path]
-#   --path   print where the image is or would be, and build nothing
+# usage: build-image.sh [--container] [--path]
+#   --container  print the path of the root archive instead
+#   --path       print where the image is or would be, and build nothing
 #
 # DEBIAN_MIRROR chooses a mirror other than mmdebstrap's default.
 set -euo pipefail
@@ -13,8 +15,9 @@ recipe=$REPO/scripts/image
 # Bookworm is the newest release that every supported host's archive keyring can verify.
 suite=bookworm
 packages=$(grep -v '^#' "$recipe/packages" | xargs | tr ' ' ,)
-key=$(cat "$recipe"/{packages,configure.sh,init.sh,assemble.sh} | sha256sum | cut -c1-12)
+key=$(cat "$recipe"/{packages,configure.sh,init.sh,assemble.sh,container.sh} | sha256sum | cut -c1-12)
 image=$DEV_CACHE/debian-$suite-$key.qcow2
+archive=$DEV_CACHE/debian-$suite-$key.tar
 
 can_unshare() {
 	have newuidmap && grep -qE "^($(id -un)|$EUID):" /etc/subuid 2>/dev/null &&
@@ -49,22 +52,29 @@ build() {
 	say "Building a Debian image with cloud-init. This takes a few minutes, once. Log: $log"
 	work=$(mktemp -d "$DEV_CACHE/build.XXXXXX")
 	trap 'rm -rf "$work"' EXIT
-	if ! (cd "$recipe" && root_tree | fakeroot bash assemble.sh "$work") >"$log" 2>&1; then
+	# shellcheck disable=SC2016 # one fakeroot session remembers the owners for both
+	if ! (cd "$recipe" && root_tree | fakeroot bash -ec 'bash assemble.sh "$0"; bash container.sh "$0"' "$work") >"$log" 2>&1; then
 		tail -n 20 "$log" >&2
 		die "the image could not be built; $log has the whole story. If Debian's archive is out of reach, set DEBIAN_MIRROR."
 	fi
-	chmod 0444 "$work/disk.qcow2"
+	chmod 0444 "$work/disk.qcow2" "$work/root.tar"
+	mv "$work/root.tar" "$archive"
 	mv "$work/disk.qcow2" "$image"
 }
 
+wanted=$image
+if [[ ${1:-} == --container ]]; then
+	wanted=$archive
+	shift
+fi
 case "$*" in
 --path) ;;
 '')
 	mkdir -p "$DEV_CACHE"
 	exec 9>"$DEV_CACHE/build-image.lock"
 	flock 9
-	[[ -e $image ]] || build
+	[[ -e $image && -e $archive ]] || build
 	;;
-*) die "unknown arguments '$*'. Usage: $0 [--path]" ;;
+*) die "unknown arguments '$*'. Usage: $0 [--container] [--path]" ;;
 esac
-echo "$image"
+echo "$wanted"

@@ -46,6 +46,7 @@ type partial struct {
 
 // download copies one remote file into the cache's work directory.
 type download struct {
+	as      purpose
 	web     web
 	release release
 	want    checksums
@@ -227,5 +228,5 @@ func (d *download) checkHead() error {
 	if err != nil || compressionOf(head) != nil {
 		return err
 	}
-	return refuseForeign(head)
+	return d.as.refuse(head)
 }

@@ -15,6 +15,8 @@ type Format string
 const (
 	QCOW2 Format = "qcow2"
 	Raw   Format = "raw"
+	// Tar is a container's root file system.
+	Tar Format = "tar"
 )
 
 // Request names an image.
@@ -27,6 +29,8 @@ type Request struct {
 	Checksum string
 	// Arch is "amd64" or "arm64". Empty means this machine's.
 	Arch string
+	// Root asks for a container's root archive in place of a disk.
+	Root bool
 }
 
 // Image is a complete, uncompressed disk image on this machine.

@@ -31,7 +31,7 @@ func (in ingested) record(t target, now time.Time) imageRecord {
 
 // survey makes the checks that need only a file's headers and tables. It
 // returns the file's compression, or else what disk it is, less the digest.
-func survey(r io.ReaderAt, size, maxSize int64) (*compression, disk, error) {
+func survey(r io.ReaderAt, size, maxSize int64, as purpose) (*compression, disk, error) {
 	if size > maxSize {
 		return nil, disk{}, errTooLarge(maxSize)
 	}
@@ -40,15 +40,15 @@ func survey(r io.ReaderAt, size, maxSize int64) (*compression, disk, error) {
 		return nil, disk{}, err
 	}
 	if c := compressionOf(head); c != nil {
-		return c, disk{}, c.survey(r, size, maxSize)
+		return c, disk{}, c.survey(r, size, maxSize, as)
 	}
-	d, err := inspect(r, size)
+	d, err := as.inspect(r, size)
 	return nil, d, err
 }
 
 // ingest verifies f and, if it is compressed, unpacks it to unpackedPath.
-func (s *Store) ingest(ctx context.Context, f *os.File, size int64, want checksums, unpackedPath string, report func(Progress)) (ingested, error) {
-	packing, d, err := survey(f, size, s.maxSize)
+func (s *Store) ingest(ctx context.Context, f *os.File, size int64, as purpose, want checksums, unpackedPath string, report func(Progress)) (ingested, error) {
+	packing, d, err := survey(f, size, s.maxSize, as)
 	if err != nil {
 		return ingested{}, err
 	}
@@ -66,7 +66,7 @@ func (s *Store) ingest(ctx context.Context, f *os.File, size int64, want checksu
 	}
 	ctx, stop := packing.guard(ctx, f, size, s.maxSize)
 	defer stop()
-	d, err = packing.unpack(ctx, newMeter(f, size, StageUnpacking, report), unpackedPath, s.maxSize)
+	d, err = packing.unpack(ctx, newMeter(f, size, StageUnpacking, report), unpackedPath, s.maxSize, as)
 	return ingested{disk: d, sums: sums, unpacked: true}, err
 }
 

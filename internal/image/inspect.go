@@ -63,8 +63,8 @@ func refuseForeign(head []byte) error {
 		return errConvert("VDI", "vdi")
 	case hasAt(head, 0, "QED\x00"):
 		return errConvert("QED", "qed")
-	case hasAt(head, 257, "ustar"):
-		return errExtract("a tar archive (or an OVA or a Vagrant box)", "tar -xf")
+	case isTar(head):
+		return fmt.Errorf(`%w; or, for a root file system, set kind = "container"`, errExtract("a tar archive (or an OVA or a Vagrant box)", "tar -xf"))
 	case hasAt(head, 0, "PK\x03\x04"):
 		return errExtract("a zip archive", "unzip")
 	case hasAt(head, 0, "7z\xbc\xaf\x27\x1c"):

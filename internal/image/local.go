@@ -98,13 +98,13 @@ func (s *Store) cachedFile(ix *index, t target) (Image, bool, error) {
 }
 
 // checkFile finds the faults that show without reading the whole file.
-func (s *Store) checkFile(path string) error {
+func (s *Store) checkFile(path string, as purpose) error {
 	f, st, err := openRegular(path)
 	if err != nil {
 		return err
 	}
 	defer f.Close()
-	_, _, err = survey(f, st.Size, s.maxSize)
+	_, _, err = survey(f, st.Size, s.maxSize, as)
 	return err
 }
 
@@ -131,7 +131,7 @@ func (s *Store) fetchFile(ctx context.Context, t target, held bool, report func(
 
 	unpacked := s.cache.workPath(t.key(), suffixUnpacked)
 	defer os.Remove(unpacked)
-	got, err := s.ingest(ctx, f, st.Size, checksums{}.with(want), unpacked, report)
+	got, err := s.ingest(ctx, f, st.Size, t.as, checksums{}.with(want), unpacked, report)
 	r := fileRecord{imageRecord: got.record(t, time.Now()), Stamp: st, InPlace: !got.unpacked, VerifiedBy: t.sumsID()}
 	if !r.current(t.path) {
 		return Image{}, errors.New("the file changed while it was being read; wait for whatever writes it to finish, or shut down the machine that uses it")

@@ -112,6 +112,7 @@ func (s *Store) resolve(ctx context.Context, t target, tries int) (release, erro
 // only if another run could finish it.
 func (s *Store) download(ctx context.Context, t target, d *download, tries int) (_ Image, err error) {
 	key := t.key()
+	d.as = t.as
 	part, state, unpacked := s.cache.workPath(key, suffixPart), s.cache.workPath(key, suffixState), s.cache.workPath(key, suffixUnpacked)
 	if err := d.open(part, state); err != nil {
 		return Image{}, err
@@ -133,7 +134,7 @@ func (s *Store) download(ctx context.Context, t target, d *download, tries int) 
 		// The disk can catch up while the file is being hashed.
 		synced := make(chan error, 1)
 		go func() { synced <- d.out.file.Sync() }()
-		got, err = s.ingest(ctx, d.out.file, d.out.offset, d.want, unpacked, d.report)
+		got, err = s.ingest(ctx, d.out.file, d.out.offset, t.as, d.want, unpacked, d.report)
 		if syncErr := <-synced; err == nil && syncErr != nil {
 			return Image{}, errCacheWrite(syncErr)
 		}

@@ -53,7 +53,7 @@ func (s *Store) Check(req Request) error {
 		return about(req, err)
 	}
 	if t.kind == kindFile {
-		if err := s.checkFile(t.path); err != nil {
+		if err := s.checkFile(t.path, t.as); err != nil {
 			return about(req, err)
 		}
 	}
@@ -117,7 +117,7 @@ func (s *Store) cached(t target) (Image, bool, error) {
 	if !held {
 		return Image{}, false, err
 	}
-	return t.label(img), true, nil
+	return t.label(img), true, t.as.suits(img.Format)
 }
 
 func (s *Store) cachedDigest(ix *index, t target) (Image, bool, error) {
@@ -171,7 +171,7 @@ func (s *Store) obtain(ctx context.Context, t target, report func(Progress)) (Im
 	if err != nil {
 		return Image{}, err
 	}
-	return t.label(img), nil
+	return t.label(img), t.as.suits(img.Format)
 }
 
 // about names the image that an error concerns.

@@ -18,6 +18,7 @@ import (
 type target struct {
 	source
 	arch string
+	as   purpose
 	// At most one of sum and sumsURL is set.
 	sum     checksum
 	sumsURL *url.URL
@@ -28,7 +29,10 @@ func (s *Store) parse(req Request) (target, error) {
 	if err != nil {
 		return target{}, err
 	}
-	t := target{source: src, arch: cmp.Or(req.Arch, runtime.GOARCH)}
+	t := target{source: src, arch: cmp.Or(req.Arch, runtime.GOARCH), as: purpose(req.Root)}
+	if req.Root && t.kind == kindCatalogue {
+		return target{}, errors.New("the catalogue has only disks for VMs; give the URL or path of a root archive, such as " + rootExamples)
+	}
 	if _, offered := t.entry.Sources[t.arch]; t.kind == kindCatalogue && !offered {
 		return target{}, fmt.Errorf("it is offered for %s, not for %s; choose another image, or give a URL or a path",
 			strings.Join(slices.Sorted(maps.Keys(t.entry.Sources)), " and "), t.arch)

@@ -41,7 +41,7 @@ func compressionOf(head []byte) *compression {
 }
 
 // survey checks the container and the start of what it holds.
-func (c *compression) survey(r io.ReaderAt, size, maxSize int64) error {
+func (c *compression) survey(r io.ReaderAt, size, maxSize int64, as purpose) error {
 	if c.scan != nil {
 		if err := c.scan(newCursor(r, size, c.name), maxSize); err != nil {
 			return err
@@ -59,7 +59,7 @@ func (c *compression) survey(r io.ReaderAt, size, maxSize int64) error {
 	if inner := compressionOf(head); inner != nil {
 		return fmt.Errorf("it is compressed twice, with %s and then %s; decompress it once and use the result", inner.name, c.name)
 	}
-	if err := refuseForeign(head); err != nil || !bytes.HasPrefix(head, []byte(qcow2Magic)) {
+	if err := as.refuse(head); err != nil || !bytes.HasPrefix(head, []byte(qcow2Magic)) {
 		return err
 	}
 	_, err = parseQCOW2Header(head)
@@ -86,7 +86,7 @@ func (c *compression) guard(ctx context.Context, r io.ReaderAt, size, maxSize in
 }
 
 // unpack writes the content of src to a sparse file at path.
-func (c *compression) unpack(ctx context.Context, src io.Reader, path string, maxSize int64) (disk, error) {
+func (c *compression) unpack(ctx context.Context, src io.Reader, path string, maxSize int64, as purpose) (disk, error) {
 	content, err := c.reader(src)
 	if err != nil {
 		return disk{}, err
@@ -108,7 +108,7 @@ func (c *compression) unpack(ctx context.Context, src io.Reader, path string, ma
 	if err := out.flush(); err != nil {
 		return disk{}, err
 	}
-	d, err := inspect(f, out.offset)
+	d, err := as.inspect(f, out.offset)
 	if err != nil {
 		return disk{}, fmt.Errorf("after unpacking, %w", err)
 	}

@@ -46,7 +46,7 @@ func TestEveryTruncationOfAStreamIsRefused(t *testing.T) {
 		packed := compress(format, data)
 		f := must(os.Open(writeFile(t, packed)))
 		for cut := len(xzMagic); cut < len(packed); cut++ {
-			_, err := store.ingest(t.Context(), f, int64(cut), nil, out, func(Progress) {})
+			_, err := store.ingest(t.Context(), f, int64(cut), asDisk, nil, out, func(Progress) {})
 			wantError(t, err, "truncated", format)
 		}
 		check(t, f.Close())
@@ -113,7 +113,7 @@ func FuzzCompressed(f *testing.F) {
 		if c == nil {
 			return
 		}
-		if err := c.survey(bytes.NewReader(data), int64(len(data)), mib); err != nil {
+		if err := c.survey(bytes.NewReader(data), int64(len(data)), mib, asDisk); err != nil {
 			if strings.Contains(err.Error(), "cannot read") {
 				t.Fatalf("read outside the file: %v", err)
 			}

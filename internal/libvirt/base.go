@@ -1,6 +1,7 @@
 package libvirt
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -66,7 +67,7 @@ func (c *conn) baseIn(ctx context.Context, p pool, digest string) (base, bool, e
 	if !p.active || !p.holdsFiles() {
 		return base{}, false, nil
 	}
-	for _, format := range []string{formatQCOW2, formatRaw} {
+	for _, format := range []string{formatQCOW2, formatRaw, formatTar} {
 		ref := p.ref(basePrefix + digest + "." + format)
 		if _, found, err := c.listed(p, ref.Name); err != nil {
 			return base{}, false, err
@@ -78,6 +79,10 @@ func (c *conn) baseIn(ctx context.Context, p pool, digest string) (base, bool, e
 			return base{}, false, err
 		}
 		v, err := c.openVolume(ctx, ref)
+		if format == formatTar {
+			// libvirt knows no such format.
+			v.file.format = format
+		}
 		if err == nil && v.file.format != format {
 			// libvirt takes an upload for raw bytes until it probes it again.
 			if err = c.refresh(ctx, p); err == nil {
@@ -102,8 +107,8 @@ type located struct {
 	local       image.Image
 }
 
-func (c *conn) imageRequest(source, checksum string) image.Request {
-	return image.Request{Source: source, Checksum: checksum, Arch: c.host.imageArch()}
+func (c *conn) imageRequest(source, checksum string, kind machine.Kind) image.Request {
+	return image.Request{Source: source, Checksum: checksum, Arch: c.host.imageArch(), Root: kind == machine.Container}
 }
 
 // locate finds an image. With fetch it downloads if need be, reporting as
@@ -114,7 +119,7 @@ func (c *conn) locate(ctx context.Context, req image.Request, fetch bool, subjec
 	}
 	if digest, isID := digestIn(req.Source); isID {
 		if b, found, err := c.findBase(ctx, digest); found || err != nil {
-			return located{digest: digest, virtualSize: b.capacity, base: &b}, err
+			return located{digest: digest, virtualSize: b.capacity, base: &b}, cmp.Or(err, req.Suits(image.Format(b.file.format)))
 		}
 	}
 	if err := c.cfg.Images.Check(req); err != nil {

@@ -62,7 +62,7 @@ func (d *Driver) ImageFootprint(ctx context.Context, spec machine.ImageSpec) (ma
 	if err != nil {
 		return machine.Footprint{}, err
 	}
-	img, err := c.locate(ctx, c.imageRequest(spec.Source, spec.Checksum), false, "")
+	img, err := c.locate(ctx, c.imageRequest(spec.Source, spec.Checksum, spec.Kind), false, "")
 	if err != nil {
 		return machine.Footprint{}, err
 	}

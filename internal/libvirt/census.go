@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -39,11 +40,27 @@ const censusLifetime = 30 * time.Second
 // eachDomain calls visit with each definition of each domain: the persistent
 // one, and the live one if it runs.
 func (c *conn) eachDomain(visit func(dom virt.Domain, def *etree.Element, live bool)) error {
+	all, err := c.both()
+	for _, on := range all {
+		if err == nil {
+			err = on.eachOfKind(visit)
+		}
+	}
+	return err
+}
+
+func (c *conn) eachOfKind(visit func(dom virt.Domain, def *etree.Element, live bool)) error {
+	if err := c.finishRenames(); err != nil {
+		return err
+	}
 	domains, _, err := c.rpc.ConnectListAllDomains(1, 0)
 	if err != nil {
 		return fmt.Errorf("cannot list the machines of %s: %w", c.URL(), err)
 	}
 	for _, dom := range domains {
+		if isScaffold(dom.Name) {
+			continue
+		}
 		views := []virt.DomainXMLFlags{virt.DomainXMLInactive}
 		if dom.ID > 0 {
 			views = append(views, 0)
@@ -66,7 +83,7 @@ func (c *conn) eachDomain(visit func(dom virt.Domain, def *etree.Element, live b
 func (c *conn) takeCensus(ctx context.Context, refresh bool) (census, error) {
 	users := census{}
 	err := c.eachDomain(func(dom virt.Domain, def *etree.Element, _ bool) {
-		for _, source := range def.FindElements("./devices/disk//source") {
+		for _, source := range driveSources(def) {
 			path := c.sourcePath(source)
 			if !slices.ContainsFunc(users[path], func(u user) bool { return u.domain.UUID == dom.UUID }) {
 				users[path] = append(users[path], user{domain: &dom})
@@ -124,7 +141,12 @@ func (d *Driver) forgetCensus() {
 	d.census.taken = time.Time{}
 }
 
-// sourcePath returns the file or device that a drive's <source> names, or "".
+// driveSources returns the <source> of each drive, backing file and mount.
+func driveSources(def *etree.Element) []*etree.Element {
+	return append(def.FindElements("./devices/disk//source"), def.FindElements("./devices/filesystem/source")...)
+}
+
+// sourcePath returns the file, device or tree that a drive's <source> names, or "".
 func (c *conn) sourcePath(source *etree.Element) string {
 	if source == nil {
 		return ""
@@ -135,6 +157,13 @@ func (c *conn) sourcePath(source *etree.Element) string {
 			return ""
 		}
 		return p.path(name)
+	}
+	if dir := source.SelectAttrValue("dir", ""); dir != "" {
+		const inside = "." + treeExtension + "/" + treeContent + "/"
+		if tree, _, found := strings.Cut(dir+"/", inside); found {
+			return tree + "." + treeExtension
+		}
+		return dir
 	}
 	return source.SelectAttrValue("file", source.SelectAttrValue("dev", ""))
 }

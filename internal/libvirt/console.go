@@ -98,11 +98,15 @@ func (c *conn) consoleVolumes(ref volumeRef) []volumeRef {
 
 // Attach implements machine.Guests.
 func (d *Driver) Attach(ctx context.Context, id string, in io.Reader, out io.Writer) error {
-	_, dom, err := d.domain(ctx, id)
+	c, dom, err := d.domain(ctx, id)
 	if err != nil {
 		return err
 	}
-	rpc, err := d.cfg.Target.Connect(ctx)
+	target := d.cfg.Target
+	if c.containers {
+		target = target.Containers()
+	}
+	rpc, err := target.Connect(ctx)
 	if err != nil {
 		return err
 	}

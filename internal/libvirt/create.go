@@ -8,8 +8,8 @@ import (
 	"regexp"
 
 	virt "github.com/digitalocean/go-libvirt"
-	"github.com/google/uuid"
 
+	"github.com/guestform/guestform/internal/cloudinit"
 	"github.com/guestform/guestform/internal/machine"
 	"github.com/guestform/guestform/internal/owner"
 	"github.com/guestform/guestform/internal/size"
@@ -21,20 +21,22 @@ var validName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,62}$`)
 func checkName(name string) error {
 	if !validName.MatchString(name) {
 		return machine.Argf("name", `%q is not a usable name: use up to 63 letters, digits, "-", "_" and ".", starting with a letter or digit`, name)
+	} else if isScaffold(name) {
+		return machine.Argf("name", "%q starts like the names that guestform keeps for its own use: choose another", name)
 	}
 	return nil
 }
 
 // machineHolder returns the error for a machine name that is in use, or nil.
 func (c *conn) machineHolder(name string) (*machine.NameTakenError, error) {
-	dom, err := c.rpc.DomainLookupByName(name)
-	if isCode(err, virt.ErrNoDomain) {
+	on, dom, err := c.named(name)
+	if errors.Is(err, machine.ErrNotFound) {
 		return nil, nil
 	} else if err != nil {
 		return nil, fmt.Errorf("cannot look up the name %q: %w", name, err)
 	}
 	holder := &machine.NameTakenError{What: "machine", Name: name, URL: c.URL(), ID: idOf(dom)}
-	if def, err := c.definition(dom, virt.DomainXMLInactive); err == nil {
+	if def, err := on.definition(dom, virt.DomainXMLInactive); err == nil {
 		mark, _, _ := readMarker[owner.Marker](def, holder.ID)
 		holder.Ours, holder.Marked = c.cfg.Project.Owns(mark), mark.Project != ""
 	}
@@ -51,23 +53,20 @@ type blueprint struct {
 
 // PlanCreate implements machine.Machines.
 func (d *Driver) PlanCreate(ctx context.Context, spec machine.Spec, hints machine.Hints) (machine.Plan, error) {
-	c, err := d.connect(ctx)
+	c, err := d.connectFor(ctx, spec.Kind)
 	if err != nil {
 		return machine.Plan{}, err
 	}
 	b, err := c.checkCreate(ctx, spec, hints)
-	if spec.Kind == machine.Container {
-		return b.Plan, err
-	}
 	var faults machine.Faults
 	faults.Add(err)
 	var img located
-	if spec.Image != "" {
-		img, err = c.locateRoot(ctx, spec, false)
+	if spec.Image != "" && spec.Kind != "" {
+		img, err = c.locateRoot(ctx, &b.Plan, spec, false)
 		faults.Add(err)
 	}
 	if hints.Measure && b.pool.holdsFiles() {
-		b.Footprint, err = c.footprint(ctx, b.pool, img, !spec.Linked)
+		b.Footprint, err = c.footprint(ctx, b.pool, img, !spec.Linked || c.containers)
 		b.Footprint.Root = cmp.Or(spec.Disk, max(machine.DefaultDisk, img.virtualSize))
 		faults.Add(err)
 	}
@@ -77,16 +76,15 @@ func (d *Driver) PlanCreate(ctx context.Context, spec machine.Spec, hints machin
 // checkCreate returns every fault of spec but those of its image.
 func (c *conn) checkCreate(ctx context.Context, spec machine.Spec, hints machine.Hints) (b blueprint, err error) {
 	b.Boots = spec.Running
-	if spec.Kind == machine.Container {
-		return b, machine.Argf("kind", `guestform makes only VMs on libvirt: remove kind, or set it to "vm"`)
-	}
 	var faults machine.Faults
 	faults.Add(c.checkForeign(&b.Plan, spec))
 	if spec.Name != "" && !faults.Add(checkName(spec.Name)) {
 		b.Holder, err = c.machineHolder(spec.Name)
 		faults.Add(err)
 	}
-	if b.platform, err = c.platform(); !faults.Add(err) {
+	if c.containers {
+		faults.Add(c.checkContainer(&b.Plan, spec, machine.Spec{}))
+	} else if b.platform, err = c.platform(); !faults.Add(err) {
 		if b.platform.emulated != "" && !c.saidEmulation.Swap(true) {
 			b.Notef("New machines run under emulation", "They take minutes to boot on %s, because %s. "+
 				`Set the provider's accelerator, or GUESTFORM_ACCELERATOR, to "emulation" to accept that quietly.`, c.URL(), b.platform.emulated)
@@ -99,7 +97,7 @@ func (c *conn) checkCreate(ctx context.Context, spec machine.Spec, hints machine
 	b.pool, err = c.choosePool(spec.Storage)
 	faults.Add(err)
 	for _, name := range sortedNames(spec.Disks) {
-		if id := spec.Disks[name].Volume; id != "" {
+		if id := spec.Disks[name].Volume; id != "" && !c.containers {
 			_, err = c.checkVolume(ctx, name, id)
 			faults.Add(err)
 		}
@@ -110,13 +108,15 @@ func (c *conn) checkCreate(ctx context.Context, spec machine.Spec, hints machine
 }
 
 // locateRoot finds the image of a new machine, and checks that it fits its disk.
-func (c *conn) locateRoot(ctx context.Context, spec machine.Spec, fetch bool) (located, error) {
-	img, err := c.locate(ctx, c.imageRequest(spec.Image, ""), fetch, spec.Name)
+func (c *conn) locateRoot(ctx context.Context, plan *machine.Plan, spec machine.Spec, fetch bool) (located, error) {
+	img, err := c.locate(ctx, c.imageRequest(spec.Image, "", spec.Kind), fetch, spec.Name)
 	if err != nil {
 		return img, &machine.ArgError{Arg: "image", Err: err}
 	}
 	if spec.Disk != 0 && spec.Disk < img.virtualSize {
 		return img, machine.Argf("disk", "the disk is %s, but the image needs %s and cannot shrink: set disk to %[2]q or more", spec.Disk, img.virtualSize.RoundUp())
+	} else if c.containers {
+		return img, checkRoot(plan, spec, img)
 	}
 	return img, nil
 }
@@ -127,7 +127,7 @@ func (c *conn) locateRoot(ctx context.Context, spec machine.Spec, fetch bool) (l
 // step, and from then on the marker lists every volume, so that a crash at any
 // point leaves nothing that the domain does not lead to.
 func (d *Driver) Create(ctx context.Context, spec machine.Spec) (string, error) {
-	c, err := d.connect(ctx)
+	c, err := d.connectFor(ctx, spec.Kind)
 	if err != nil {
 		return "", err
 	}
@@ -137,7 +137,7 @@ func (d *Driver) Create(ctx context.Context, spec machine.Spec) (string, error) 
 	} else if b.Holder != nil {
 		return "", &machine.ArgError{Arg: "name", Err: b.Holder}
 	}
-	img, err := c.locateRoot(ctx, spec, true)
+	img, err := c.locateRoot(ctx, &b.Plan, spec, true)
 	if err != nil {
 		return "", err
 	}
@@ -206,7 +206,7 @@ func (c *conn) assemble(ctx context.Context, spec machine.Spec, b blueprint, img
 
 // draft returns the definition of a new machine, and its seed.
 func (c *conn) draft(ctx context.Context, spec machine.Spec, b blueprint, root base) (*guest, []byte, error) {
-	id := uuid.New()
+	id := newID(spec.Kind)
 	mark, err := c.cfg.Project.NewMarker(id.String())
 	if err != nil {
 		return nil, nil, err
@@ -215,8 +215,12 @@ func (c *conn) draft(ctx context.Context, spec machine.Spec, b blueprint, root b
 	if err != nil {
 		return nil, nil, err
 	}
-	firmware := cmp.Or(spec.Firmware, b.platform.defaultFirmware())
 	g := &guest{dom: virt.Domain{Name: spec.Name, UUID: virt.UUID(id)}, def: newDomain(b.platform)}
+	if c.containers {
+		if g.def = newContainer(cloudinit.ContainerScript); !spec.Privileged {
+			mapIDs(g.def)
+		}
+	}
 	g.marker = marker{
 		Marker: mark, Incomplete: true, ImageDigest: root.digest, Linked: spec.Linked,
 		Root: slot{
@@ -237,10 +241,29 @@ func (c *conn) draft(ctx context.Context, spec machine.Spec, b blueprint, root b
 	setDescription(g.def, spec.Description)
 	setCPUs(g.def, spec.CPUs)
 	setMemory(g.def, spec.Memory)
-	setFirmware(g.def, firmware)
-	setConsoleLog(g.def, logs.path(m.Console.Name))
 	setLinks(g.def, nil, b.links)
 
+	if c.containers {
+		err = c.draftContainer(ctx, g, b.pool, spec)
+	} else {
+		setConsoleLog(g.def, logs.path(m.Console.Name))
+		err = c.draftVM(ctx, g, b, spec, root)
+	}
+	if err != nil {
+		return nil, nil, err
+	}
+	record := seedRecord{Hostname: spec.Name, Declared: spec.CloudInit}
+	if err := c.newInstance(m, &record, spec.CloudInit); err != nil {
+		return nil, nil, err
+	}
+	seed, err := c.buildSeed(*m, record)
+	return g, seed, err
+}
+
+// draftVM gives g its firmware and drives.
+func (c *conn) draftVM(ctx context.Context, g *guest, b blueprint, spec machine.Spec, root base) error {
+	m := &g.marker
+	setFirmware(g.def, cmp.Or(spec.Firmware, b.platform.defaultFirmware()))
 	devices := child(g.def, "devices")
 	file := diskFile{path: b.pool.path(m.Root.Volume.Name), format: formatQCOW2}
 	if spec.Linked {
@@ -252,27 +275,24 @@ func (c *conn) draft(ctx context.Context, spec machine.Spec, b blueprint, root b
 	devices.AddChild(seedElement(seedTarget, b.pool.path(m.Seed.Volume.Name)))
 	// The fragment goes first, since it may take disk targets of its own.
 	if err := setFragment(g.def, nil, "", spec.LibvirtXML); err != nil {
-		return nil, nil, err
+		return err
 	}
 	names := sortedNames(spec.Disks)
 	files, err := c.assignSlots(ctx, g, m, b.pool, spec, names)
 	if err != nil {
-		return nil, nil, err
+		return err
 	}
 	for _, name := range names {
 		devices.AddChild(diskElement(m.Disks[name].Target, name, files[name]))
 	}
-
-	record := seedRecord{Hostname: spec.Name, Declared: spec.CloudInit}
-	if err := deliver(m, &record, spec.CloudInit); err != nil {
-		return nil, nil, err
-	}
-	seed, err := c.buildSeed(*m, record)
-	return g, seed, err
+	return nil
 }
 
 // provide makes the volumes that a new machine's marker lists.
 func (c *conn) provide(ctx context.Context, g *guest, p pool, root base, seed []byte) error {
+	if c.containers {
+		return c.provideContainer(ctx, g, p, root, seed)
+	}
 	m := g.marker
 	if err := c.provideRoot(ctx, p, m.Root.Volume, m.Root.Size, root, m.Linked); err != nil {
 		return err

@@ -24,6 +24,9 @@ func (d *Driver) Delete(ctx context.Context, id string) error {
 	} else if err != nil {
 		return err
 	}
+	if err := c.finishRenames(id); err != nil {
+		return err
+	}
 	// This also has libvirt notice the overlays of external snapshots.
 	if _, err := c.recentCensus(ctx); err != nil {
 		return err
@@ -84,6 +87,9 @@ func (d *Driver) Delete(ctx context.Context, id string) error {
 	}
 	c.recallNVRAM(g)
 	flags := virt.DomainUndefineManagedSave | virt.DomainUndefineSnapshotsMetadata | virt.DomainUndefineCheckpointsMetadata | virt.DomainUndefineNvram
+	if c.containers {
+		flags = 0
+	}
 	if err := c.rpc.DomainUndefineFlags(g.dom, flags); err != nil && !isCode(err, virt.ErrNoDomain) {
 		return fmt.Errorf("cannot remove the machine's definition: %w", err)
 	}

@@ -59,6 +59,9 @@ func diff(have facts, want machine.Spec, links []link, hints machine.Hints) (cha
 	if want.Kind != have.spec.Kind {
 		ch.Replace = append(ch.Replace, "kind")
 	}
+	if want.Privileged != have.spec.Privileged && want.Kind == machine.Container {
+		ch.Replace = append(ch.Replace, "privileged")
+	}
 	reseed := ch.diffCloudInit(have, want, hints)
 	if len(ch.Replace) > 0 {
 		return change{Plan: machine.Plan{Replace: ch.Replace}}, nil
@@ -74,8 +77,9 @@ func diff(have facts, want machine.Spec, links []link, hints machine.Hints) (cha
 	ch.firmware = want.Firmware != "" && want.Firmware != have.spec.Firmware
 	ch.fragment = !sameFragment(want.LibvirtXML, have.spec.LibvirtXML)
 	ch.move = want.Storage != "" && want.Storage != have.spec.Storage
-	ch.flatten = have.spec.Linked && !want.Linked && !ch.move
-	if want.Linked && !have.spec.Linked {
+	linkable := want.Kind != machine.Container
+	ch.flatten = linkable && have.spec.Linked && !want.Linked && !ch.move
+	if linkable && want.Linked && !have.spec.Linked {
 		ch.Notef(fmt.Sprintf("Machine %q keeps its full disk", want.Name), "A disk that is a copy cannot be linked to its image again. linked takes effect if the machine is replaced.")
 	}
 	ch.links = !slices.EqualFunc(have.links, links, link.samePlug)
@@ -125,6 +129,11 @@ func (ch *change) diffDisks(have facts, want machine.Spec, hints machine.Hints) 
 	for name, disk := range have.spec.Disks {
 		// Only a new start opens the volume's new file.
 		offline = offline || slices.Contains(want.FreshVolumes, disk.Volume) && want.Disks[name] == disk
+		offline = offline || want.Disks[name].Path != disk.Path
+	}
+	if want.Kind == machine.Container {
+		// libvirt mounts nothing in a running container.
+		return nil, offline || len(ch.add) > 0, err
 	}
 	return disks.Unplug, offline || disks.Offline || len(ch.add)+hints.UnknownVolumes > have.freePorts, err
 }

@@ -31,6 +31,13 @@ func newVolumeName(machineName, role, extension string) string {
 	return fmt.Sprintf("%s-%s-%s.%s", machineName, role, owner.NewToken()[:8], extension)
 }
 
+func (c *conn) newDiskName(machineName, disk string) string {
+	if c.containers {
+		return newVolumeName(machineName, disk, treeExtension)
+	}
+	return newVolumeName(machineName, disk, formatQCOW2)
+}
+
 func sortedNames[V any](m map[string]V) []string { return slices.Sorted(maps.Keys(m)) }
 
 // checkVolume refuses to attach a volume that is not there or not a plain disk.
@@ -44,6 +51,8 @@ func (c *conn) checkVolume(ctx context.Context, name, id string) (volume, error)
 		err = fmt.Errorf("%s has no volume %s: refer to a guestform_volume by its id, so that it is made first", c.URL(), ref)
 	} else if _, isBase := cutBase(ref.Name); err == nil && isBase {
 		err = fmt.Errorf("%s is a base image, which other machines depend on: give it as image instead", ref)
+	} else if err == nil && v.file.format == formatDir {
+		err = fmt.Errorf("%s is a directory, such as a container's disk: attach a guestform_volume", ref)
 	}
 	if err != nil {
 		return v, machine.Argf("disks", "disk %q: %w", name, err)
@@ -94,7 +103,9 @@ func (c *conn) assignSlots(ctx context.Context, g *guest, m *marker, p pool, spe
 	for _, name := range names {
 		disk := spec.Disks[name]
 		s, known := m.Disks[name]
-		if !known || g.displaced(s) {
+		if c.containers {
+			s.Target = disk.Path
+		} else if !known || g.displaced(s) {
 			s.Target, s.Serial = freeTarget(taken), name
 		}
 		s.Size, s.Owned = disk.Size, disk.Volume == ""
@@ -122,7 +133,7 @@ func (c *conn) assignSlots(ctx context.Context, g *guest, m *marker, p pool, spe
 			}
 			files[name] = v.file
 		default:
-			s.Volume = p.ref(newVolumeName(spec.Name, name, formatQCOW2))
+			s.Volume = p.ref(c.newDiskName(spec.Name, name))
 			files[name] = diskFile{path: p.path(s.Volume.Name), format: formatQCOW2}
 		}
 		m.Disks[name] = s
@@ -269,9 +280,9 @@ func (c *conn) hasOpen(g *guest, ref volumeRef) bool {
 	if err != nil {
 		return false
 	}
-	sources := g.def.FindElements("./devices/disk//source")
+	sources := driveSources(g.def)
 	if g.live != nil {
-		sources = append(sources, g.live.FindElements("./devices/disk//source")...)
+		sources = append(sources, driveSources(g.live)...)
 	}
 	for _, source := range sources {
 		if c.sourcePath(source) == p.path(ref.Name) {

@@ -60,6 +60,9 @@ func setCPUs(root *etree.Element, cpus int) {
 	vcpu.RemoveAttr("current")
 	vcpu.SetText(strconv.Itoa(cpus))
 	drop(root, "vcpus")
+	if isContainer(root) {
+		limitCPUs(root, cpus)
+	}
 	// One socket: some guests ignore CPUs past the first few sockets.
 	if topology := root.FindElement("./cpu/topology"); topology != nil {
 		topology.Attr = element("", "sockets", "1", "cores", strconv.Itoa(cpus), "threads", "1").Attr
@@ -159,7 +162,7 @@ func seedElement(target, path string) *etree.Element {
 	return drive
 }
 
-// findDrive returns the drive with this target, or nil. root may be nil.
+// findDrive returns the drive, or a container's mount, with this target, or nil. root may be nil.
 func findDrive(root *etree.Element, target string) *etree.Element {
 	if root == nil {
 		return nil
@@ -167,6 +170,11 @@ func findDrive(root *etree.Element, target string) *etree.Element {
 	for _, drive := range root.FindElements("./devices/disk") {
 		if attrAt(drive, "target", "dev") == target {
 			return drive
+		}
+	}
+	for _, mount := range root.FindElements("./devices/filesystem") {
+		if isContainer(root) && attrAt(mount, "target", "dir") == target {
+			return mount
 		}
 	}
 	return nil
@@ -231,7 +239,11 @@ func setLinks(root *etree.Element, old, next []link) {
 		case iface == nil:
 			iface = add(devices, "interface")
 			add(iface, "mac", "address", l.MAC)
-			add(iface, "model", "type", "virtio")
+			if isContainer(root) {
+				add(iface, "target", "dev", vethName(l.MAC))
+			} else {
+				add(iface, "model", "type", "virtio")
+			}
 		case slices.ContainsFunc(old, l.samePlug):
 			continue
 		}

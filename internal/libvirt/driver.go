@@ -1,4 +1,4 @@
-// Package libvirt is the driver for libvirt with QEMU/KVM.
+// Package libvirt is the driver for libvirt with QEMU/KVM, and its LXC driver for containers.
 //
 // Everything goes through libvirt's API, storage and console logs included, so
 // a remote host needs no shared files. A change is made in three parts: observe
@@ -45,6 +45,12 @@ type Driver struct {
 
 	mu      sync.Mutex
 	current *conn
+	// lxc is the connection for containers, or why there is none.
+	lxc struct {
+		mu     sync.Mutex
+		rpc    *virt.Libvirt
+		absent error
+	}
 }
 
 var _ machine.Driver = (*Driver)(nil)
@@ -54,6 +60,8 @@ type conn struct {
 	*Driver
 	rpc  *virt.Libvirt
 	host host
+	// containers says that rpc leads to the LXC driver.
+	containers bool
 }
 
 // New returns a driver that has not connected yet.
@@ -91,6 +99,12 @@ func (d *Driver) Node(ctx context.Context) (string, error) {
 // Close implements machine.Driver.
 func (d *Driver) Close() error {
 	d.streams.close()
+	d.lxc.mu.Lock()
+	if d.lxc.rpc != nil {
+		hangUp(d.lxc.rpc)
+	}
+	d.lxc.rpc, d.lxc.absent = nil, nil
+	d.lxc.mu.Unlock()
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if d.current != nil {

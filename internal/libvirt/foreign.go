@@ -7,20 +7,23 @@ import (
 	"github.com/guestform/guestform/internal/machine"
 )
 
-// checkForeign refuses the arguments that only a cluster or a container can
+// checkForeign refuses the arguments that only a cluster, or another kind, can
 // honour. Those that do no harm on one host get a note, so that one file runs
 // on both hypervisors.
 func (c *conn) checkForeign(plan *machine.Plan, spec machine.Spec) error {
 	for _, arg := range []struct {
 		name string
 		set  bool
-	}{{"pool", spec.Pool != ""}, {"ha", spec.HA}, {"vm_id", spec.VMID != 0}, {"privileged", spec.Privileged}} {
+	}{{"pool", spec.Pool != ""}, {"ha", spec.HA}, {"vm_id", spec.VMID != 0}} {
 		if arg.set {
 			return machine.Argf(arg.name, "%s needs Proxmox, and %s is libvirt: remove it", arg.name, c.URL())
 		}
 	}
+	if spec.Privileged && spec.Kind == machine.VM {
+		return machine.Argf("privileged", `only a container can be privileged: remove privileged, or set kind = "container"`)
+	}
 	for _, name := range sortedNames(spec.Disks) {
-		if spec.Disks[name].Path != "" {
+		if spec.Disks[name].Path != "" && spec.Kind == machine.VM {
 			return machine.Argf("disks", "disk %q has a path, which only a container can mount: remove it, and mount the disk from user_data", name)
 		}
 	}
@@ -37,10 +40,7 @@ func (c *conn) checkForeign(plan *machine.Plan, spec machine.Spec) error {
 }
 
 func (c *conn) checkForeignImage(spec machine.ImageSpec) error {
-	switch {
-	case spec.Kind == machine.Container:
-		return machine.Argf("kind", `guestform makes only VMs on libvirt: remove kind, or set it to "vm"`)
-	case spec.Name != "":
+	if spec.Name != "" {
 		return machine.Argf("name", "only a Proxmox template has a name, and %s is libvirt: remove it", c.URL())
 	}
 	return c.checkNodes("node", spec.Node)

@@ -23,7 +23,7 @@ func (d *Driver) PlanImage(ctx context.Context, spec machine.ImageSpec) (string,
 	if _, err := c.choosePool(spec.Storage); err != nil {
 		return "", err
 	}
-	req := c.imageRequest(spec.Source, spec.Checksum)
+	req := c.imageRequest(spec.Source, spec.Checksum, spec.Kind)
 	img, err := c.locate(ctx, req, false, "")
 	if err != nil {
 		return "", &machine.ArgError{Arg: "source", Err: err}
@@ -44,7 +44,7 @@ func (d *Driver) PinImage(ctx context.Context, spec machine.ImageSpec, pin strin
 		return machine.Image{}, err
 	}
 	subject := "image " + path.Base(image.Redact(spec.Source))
-	img, err := c.locate(ctx, c.imageRequest(spec.Source, spec.Checksum), true, subject)
+	img, err := c.locate(ctx, c.imageRequest(spec.Source, spec.Checksum, spec.Kind), true, subject)
 	var pinned machine.Image
 	if err == nil {
 		pinned, err = c.pin(ctx, spec.Storage, img, pin, subject)
@@ -94,9 +94,13 @@ func (d *Driver) GetImage(ctx context.Context, id string) (machine.Image, error)
 
 func (c *conn) describeBase(b base) (machine.Image, error) {
 	length, err := c.fileSize(b.handle)
+	kind := machine.VM
+	if b.file.format == formatTar {
+		kind = machine.Container
+	}
 	return machine.Image{
 		ID: digestPrefix + b.digest, Storage: b.handle.Pool, Path: b.file.path, Format: b.file.format,
-		FileSize: size.Bytes(length), VirtualSize: b.capacity, Kind: machine.VM,
+		FileSize: size.Bytes(length), VirtualSize: b.capacity, Kind: kind,
 	}, err
 }
 
@@ -174,7 +178,7 @@ func (c *conn) listBases(ctx context.Context) (bases []base, pins map[string][]s
 			case !ours:
 			case strings.HasPrefix("."+suffix, pinInfix):
 				pins[digest] = append(pins[digest], strings.TrimPrefix("."+suffix, pinInfix))
-			case suffix == formatQCOW2 || suffix == formatRaw:
+			case suffix == formatQCOW2 || suffix == formatRaw || suffix == formatTar:
 				b, whole, err := c.baseIn(ctx, p, digest)
 				if err != nil {
 					return nil, nil, err

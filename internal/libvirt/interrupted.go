@@ -49,7 +49,8 @@ func (c *conn) incomplete(ctx context.Context, g *guest) (bool, error) {
 		if !s.Owned || !g.attached(s) {
 			continue
 		}
-		if _, err := c.lookupVolume(ctx, s.Volume); errors.Is(err, machine.ErrNotFound) {
+		// A tree is deleted file by file, so one that is there may not be whole.
+		if _, err := c.lookupVolume(ctx, s.Volume); errors.Is(err, machine.ErrNotFound) || err == nil && c.containers {
 			return true, nil
 		} else if err != nil {
 			return false, err
@@ -60,6 +61,11 @@ func (c *conn) incomplete(ctx context.Context, g *guest) (bool, error) {
 
 // untidy reports whether a change to g, even an empty one, has work to do.
 func (c *conn) untidy(ctx context.Context, g *guest) bool {
+	if c.containers {
+		if _, err := c.rpc.DomainLookupByName(standInPrefix + g.id()); err == nil {
+			return true
+		}
+	}
 	leaving := slices.ContainsFunc(slices.Collect(maps.Values(g.marker.Disks)), func(s slot) bool { return s.Leaving })
 	return g.marker.Deleting || leaving || slices.ContainsFunc(g.marker.Trash, func(ref volumeRef) bool {
 		if c.hasOpen(g, ref) {

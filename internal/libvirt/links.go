@@ -61,6 +61,10 @@ func (c *conn) plugDefault(plan *machine.Plan, l *link, hints machine.Hints) err
 		l.Network = defaultNetwork
 		return nil
 	}
+	if c.containers {
+		return machine.Argf("networks", "%s has no running network named %q, and a container has no user-mode networking: "+
+			"run `virsh net-start %[2]s`, or name a guestform_network or a bridge in networks", c.URL(), defaultNetwork)
+	}
 	l.SSHPort = c.freePort()
 	if !c.saidUserMode.Swap(true) {
 		plan.Notef("New machines use user-mode networking",

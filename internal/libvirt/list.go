@@ -29,6 +29,9 @@ func (c *conn) listing(dom virt.Domain, def *etree.Element) machine.Listing {
 	// A marker that cannot be read is its own machine's problem.
 	mark, _, _ := readMarker[marker](def, idOf(dom))
 	l := machine.Listing{ID: idOf(dom), PublicID: idOf(dom), Name: dom.Name, Node: c.host.name, Kind: machine.VM, Owner: mark.Marker}
+	if isContainer(def) {
+		l.Kind = machine.Container
+	}
 	for _, iface := range def.FindElements("./devices/interface") {
 		now := linkOf(iface)
 		if i := slices.IndexFunc(mark.Links, func(known link) bool { return known.MAC == now.MAC }); i >= 0 {

@@ -12,6 +12,7 @@ import (
 	virt "github.com/digitalocean/go-libvirt"
 	"github.com/google/uuid"
 
+	"github.com/guestform/guestform/internal/cloudinit"
 	"github.com/guestform/guestform/internal/machine"
 	"github.com/guestform/guestform/internal/size"
 )
@@ -49,6 +50,9 @@ func (d *Driver) domain(ctx context.Context, id string) (*conn, virt.Domain, err
 		return nil, virt.Domain{}, err
 	}
 	dom, err := c.rpc.DomainLookupByUUID(virt.UUID(parsed))
+	if isCode(err, virt.ErrNoDomain) {
+		c, dom, err = c.findContainer(ctx, parsed)
+	}
 	if isCode(err, virt.ErrNoDomain) {
 		err = machine.ErrNotFound
 	}
@@ -104,6 +108,10 @@ func (c *conn) inferMarker(def *etree.Element) marker {
 	m := marker{Adopted: true, Disks: map[string]slot{}}
 	m.Image = machine.UnknownImage
 	disks := def.FindElements("./devices/disk[@device='disk']")
+	if isContainer(def) {
+		// Its root is some directory of the host's, and stays there.
+		m.Root.Target, disks = "/", nil
+	}
 	slices.SortStableFunc(disks, func(a, b *etree.Element) int { return bootOrder(a) - bootOrder(b) })
 	for i, disk := range disks {
 		s := slot{Target: attrAt(disk, "target", "dev")}
@@ -166,6 +174,9 @@ func (g *guest) ownDevices() []*etree.Element {
 	for _, s := range g.marker.Disks {
 		devices = append(devices, findDrive(g.def, s.Target))
 	}
+	if isContainer(g.def) {
+		devices = append(devices, findDrive(g.def, cloudinit.ContainerLog))
+	}
 	for _, l := range g.marker.Links {
 		devices = append(devices, findInterface(g.def, l.MAC))
 	}
@@ -191,6 +202,9 @@ func (g *guest) displaced(s slot) bool {
 
 // capacity returns the size of the disk in s.
 func (c *conn) capacity(g *guest, s slot) size.Bytes {
+	if c.containers {
+		return s.Size
+	}
 	_, capacity, _, err := c.rpc.DomainGetBlockInfo(g.dom, s.Target, 0)
 	if err == nil {
 		return size.Bytes(capacity).RoundUp()
@@ -205,6 +219,8 @@ func (c *conn) capacity(g *guest, s slot) size.Bytes {
 
 func firmwareOf(def *etree.Element) machine.Firmware {
 	switch {
+	case isContainer(def):
+		return ""
 	case attrAt(def, "os", "firmware") != "efi" && attrAt(def, "os/loader", "type") != "pflash":
 		return machine.BIOS
 	case attrAt(def, "os/firmware/feature[@name='enrolled-keys']", "enabled") == "no":
@@ -233,7 +249,7 @@ func (c *conn) spec(g *guest) (machine.Spec, error) {
 	cpus, _ := strconv.Atoi(strings.TrimSpace(textAt(g.def, "vcpu")))
 	m := g.marker
 	spec := machine.Spec{
-		Name: textAt(g.def, "name"), Kind: machine.VM, Image: m.Image,
+		Name: textAt(g.def, "name"), Kind: c.kind(), Privileged: c.containers && rootOf(g.def).uid == 0, Image: m.Image,
 		CPUs: cpus, Memory: (size.Bytes(kib) * size.KiB).RoundUp(),
 		Disk: c.capacity(g, m.Root), Disks: map[string]machine.Disk{}, Storage: m.Root.Volume.Pool,
 		Firmware: firmwareOf(g.def), Linked: m.Linked, DNS: m.DNS,
@@ -243,6 +259,8 @@ func (c *conn) spec(g *guest) (machine.Spec, error) {
 	for name, s := range m.Disks {
 		switch {
 		case !g.attached(s):
+		case c.containers:
+			spec.Disks[name] = machine.Disk{Size: s.Size, Path: s.Target}
 		case s.Owned:
 			spec.Disks[name] = machine.Disk{Size: c.capacity(g, s)}
 		default:
@@ -264,10 +282,7 @@ func (d *Driver) Find(ctx context.Context, idOrName string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	dom, err := c.rpc.DomainLookupByName(idOrName)
-	if isCode(err, virt.ErrNoDomain) {
-		err = machine.ErrNotFound
-	}
+	_, dom, err := c.named(idOrName)
 	if err != nil {
 		return "", fmt.Errorf("machine %q on %s: %w", idOrName, d.URL(), err)
 	}

@@ -58,6 +58,11 @@ func (d *Driver) prepare(ctx context.Context, id string, want machine.Spec, hint
 	if len(u.Replace) > 0 {
 		return u, nil
 	}
+	if c.containers {
+		if err := u.checkContainerChange(ctx, have.spec); err != nil {
+			return nil, err
+		}
+	}
 	return u, u.check(ctx)
 }
 
@@ -109,7 +114,7 @@ func (c *conn) gather(ctx context.Context, g *guest, want machine.Spec) (have fa
 		// The same bytes under another name are no reason to replace a machine.
 		digest, isID := digestIn(want.Image)
 		if !isID {
-			img, err := c.locate(ctx, c.imageRequest(want.Image, ""), false, "")
+			img, err := c.locate(ctx, c.imageRequest(want.Image, "", want.Kind), false, "")
 			if err != nil {
 				return have, &machine.ArgError{Arg: "image", Err: err}
 			}
@@ -139,7 +144,7 @@ func (u *update) check(ctx context.Context) (err error) {
 	if u.memory {
 		u.noteMemory(&u.Plan, u.want)
 	}
-	if u.cpus || u.firmware {
+	if (u.cpus || u.firmware) && !u.containers {
 		if err := u.checkHardware(u.g.platform(), u.want.CPUs, u.want.Firmware); err != nil {
 			return err
 		}

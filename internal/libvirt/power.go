@@ -75,7 +75,7 @@ func (c *conn) start(g *guest) (err error) {
 	if g.state == machine.Running {
 		return nil
 	}
-	if g.marker.Incomplete {
+	if g.marker.Incomplete || g.marker.Deleting && c.containers {
 		return fmt.Errorf("machine %q was never finished: `guestform apply` makes it again", g.dom.Name)
 	}
 	c.cfg.Progress.Step(g.dom.Name, "starting")
@@ -91,7 +91,9 @@ func (c *conn) start(g *guest) (err error) {
 	default:
 		err = c.boot(g)
 	}
-	if err != nil {
+	if err != nil && c.containers {
+		return fmt.Errorf("container %q did not start: %w%s", g.dom.Name, err, containerAdvice(err, rootOf(g.def).uid != 0))
+	} else if err != nil {
 		return fmt.Errorf("machine %q did not start: %w%s", g.dom.Name, err, startAdvice(err))
 	}
 	if err := c.reread(g); err != nil {
@@ -109,6 +111,11 @@ func (c *conn) boot(g *guest) error {
 			if err := c.startNetwork(n); err != nil {
 				return err
 			}
+		}
+	}
+	if c.containers {
+		if err := c.renewLog(g); err != nil {
+			return err
 		}
 	}
 	var flags virt.DomainCreateFlags
@@ -204,7 +211,10 @@ func (c *conn) askToStop(ctx context.Context, g *guest, grace time.Duration) (of
 		if off = state == machine.Stopped; off || err != nil {
 			return true, err
 		}
-		if time.Since(asked) > shutdownRepeat {
+		if c.containers && time.Since(asked) > time.Second {
+			c.askContainerToStop(g)
+			asked = time.Now()
+		} else if time.Since(asked) > shutdownRepeat {
 			// This tries the agent and then the power button. Whether it worked
 			// shows in the state.
 			_ = c.rpc.DomainShutdown(g.dom)
@@ -221,7 +231,7 @@ func (c *conn) askToStop(ctx context.Context, g *guest, grace time.Duration) (of
 func (c *conn) nothingToSave(g *guest) bool {
 	// The counters start again when a machine is restored or migrated.
 	code, reason, err := c.rpc.DomainGetState(g.dom, 0)
-	if err != nil || g.marker.Adopted || virt.DomainState(code) != virt.DomainRunning || virt.DomainRunningReason(reason) != virt.DomainRunningBooted {
+	if err != nil || g.marker.Adopted || c.containers || virt.DomainState(code) != virt.DomainRunning || virt.DomainRunningReason(reason) != virt.DomainRunningBooted {
 		return false
 	}
 	_, _, writes, _, _, err := c.rpc.DomainBlockStats(g.dom, "")

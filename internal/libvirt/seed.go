@@ -52,7 +52,11 @@ func (c *conn) readRecord(ctx context.Context, g *guest) (*seedRecord, error) {
 		return nil, fmt.Errorf("cannot read its cloud-init seed: %w", err)
 	}
 	var record seedRecord
-	files, err := cloudinit.ReadISO(iso)
+	read := cloudinit.ReadISO
+	if c.containers {
+		read = cloudinit.ReadScript
+	}
+	files, err := read(iso)
 	if err == nil {
 		err = json.Unmarshal(files[recordFile], &record)
 	}
@@ -80,9 +84,9 @@ func (d *Driver) Inputs(ctx context.Context, id string) (cloudinit.Inputs, error
 	return record.Declared, nil
 }
 
-// deliver makes inputs those of a new cloud-init instance. A host key that the
+// newInstance makes inputs those of a new cloud-init instance. A host key that the
 // record already has is kept, so that nobody's known_hosts goes stale.
-func deliver(m *marker, record *seedRecord, inputs cloudinit.Inputs) error {
+func (c *conn) newInstance(m *marker, record *seedRecord, inputs cloudinit.Inputs) error {
 	if record.PrivateKey == "" {
 		key, err := cloudinit.NewHostKey()
 		if err != nil {
@@ -97,7 +101,7 @@ func deliver(m *marker, record *seedRecord, inputs cloudinit.Inputs) error {
 		m.InstanceID = m.ID + "-" + owner.NewToken()[:8]
 	}
 	m.User, m.Keys = inputs.User, access.Fingerprints(inputs.SSHKeys)
-	m.Reports, m.Provisioned, m.HostKey = !inputs.Verbatim, false, ""
+	m.Reports, m.Provisioned, m.HostKey = !inputs.Verbatim || c.containers, false, ""
 	if pinsHostKey(inputs) {
 		m.HostKey = record.PublicKey
 	}
@@ -108,7 +112,7 @@ func pinsHostKey(inputs cloudinit.Inputs) bool {
 	return cloudinit.Seed{Inputs: inputs, HostKey: cloudinit.HostKey{Private: "any", Public: "any"}}.PinsHostKey()
 }
 
-// buildSeed returns the ISO for a machine with marker m.
+// buildSeed returns the ISO, or a container's script, for a machine with marker m.
 func (c *conn) buildSeed(m marker, record seedRecord) ([]byte, error) {
 	nics, dns, err := c.guestNetwork(m.Links, m.DNS)
 	if err != nil {
@@ -119,11 +123,29 @@ func (c *conn) buildSeed(m marker, record seedRecord) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	return cloudinit.Seed{
+	seed := cloudinit.Seed{
 		InstanceID: m.InstanceID, Hostname: record.Hostname, Inputs: record.Delivered, NICs: nics, DNS: dns,
 		HostKey: cloudinit.HostKey{Private: record.PrivateKey, Public: record.PublicKey},
 		Extra:   map[string][]byte{recordFile: data},
-	}.ISO()
+	}
+	if c.containers {
+		return seed.Script()
+	}
+	return seed.ISO()
+}
+
+func (c *conn) newSeedName(machineName string) string {
+	if c.containers {
+		return newVolumeName(machineName, "seed", "sh")
+	}
+	return newVolumeName(machineName, "seed", "iso")
+}
+
+func (c *conn) createSeed(ctx context.Context, g *guest, p pool, name string, seed []byte) error {
+	if c.containers {
+		return c.createOwned(ctx, p, name, rootOf(g.def), seed)
+	}
+	return c.createFile(ctx, p, name, seed)
 }
 
 // MarkProvisioned implements machine.Guests.

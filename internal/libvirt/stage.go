@@ -98,7 +98,12 @@ func (u *update) stageDisks(ctx context.Context, next *staged) error {
 		if err := u.reserve(s.Volume); err != nil {
 			return err
 		}
-		if err := u.createDisk(u.pool, s.Volume.Name, s.Size, nil); err != nil {
+		if u.containers {
+			err = u.createTree(ctx, u.g, u.pool, s.Volume.Name)
+		} else {
+			err = u.createDisk(u.pool, s.Volume.Name, s.Size, nil)
+		}
+		if err != nil {
 			return err
 		}
 	}
@@ -113,7 +118,7 @@ func (u *update) stageSeed(ctx context.Context, next *staged) error {
 	}
 	record.Hostname, record.Declared = u.want.Name, u.inputs
 	if u.deliver || u.record == nil && !m.Started {
-		if err := deliver(m, &record, u.inputs); err != nil {
+		if err := u.newInstance(m, &record, u.inputs); err != nil {
 			return err
 		}
 	}
@@ -122,12 +127,12 @@ func (u *update) stageSeed(ctx context.Context, next *staged) error {
 		return err
 	}
 	m.Trash = append(m.Trash, m.Seed.Volume)
-	m.Seed.Volume = u.pool.ref(newVolumeName(u.want.Name, "seed", "iso"))
+	m.Seed.Volume = u.pool.ref(u.newSeedName(u.want.Name))
 	next.drives[m.Seed.Target] = diskFile{path: u.pool.path(m.Seed.Volume.Name), format: formatRaw}
 	if err := u.reserve(m.Seed.Volume); err != nil {
 		return err
 	}
-	return u.createFile(ctx, u.pool, m.Seed.Volume.Name, iso)
+	return u.createSeed(ctx, u.g, u.pool, m.Seed.Volume.Name, iso)
 }
 
 // copyDisks copies the disks of a stopped machine that move or leave their base.
@@ -139,15 +144,20 @@ func (u *update) copyDisks(ctx context.Context, next *staged) error {
 		if err != nil {
 			return err
 		}
-		if format := attrAt(findDrive(u.g.def, s.Target), "driver", "type"); format != from.file.format {
+		if format := attrAt(findDrive(u.g.def, s.Target), "driver", "type"); format != from.file.format && !u.containers {
 			return fmt.Errorf("disk %q is attached as %s, but its pool takes it for %s, so a copy could be wrong", name, format, from.file.format)
 		}
 		m.Trash = append(m.Trash, s.Volume)
-		s.Volume = u.pool.ref(newVolumeName(u.want.Name, name, formatQCOW2))
+		s.Volume = u.pool.ref(u.newDiskName(u.want.Name, name))
 		if err := u.reserve(s.Volume); err != nil {
 			return err
 		}
-		if err := u.copyDisk(ctx, u.pool, s.Volume.Name, from); err != nil {
+		if u.containers {
+			err = u.copyTree(ctx, u.g, u.pool, s.Volume.Name, from.file.path)
+		} else {
+			err = u.copyDisk(ctx, u.pool, s.Volume.Name, from)
+		}
+		if err != nil {
 			return err
 		}
 		next.drives[s.Target] = diskFile{path: u.pool.path(s.Volume.Name), format: formatQCOW2}

@@ -20,6 +20,8 @@ import (
 const (
 	formatQCOW2 = "qcow2"
 	formatRaw   = "raw"
+	formatDir   = "dir"
+	formatTar   = "tar"
 	privateMode = "0600"
 )
 
@@ -246,6 +248,9 @@ func (c *conn) deleteVolume(ctx context.Context, ref volumeRef) error {
 		return nil
 	} else if err != nil {
 		return err
+	}
+	if err := c.emptyTree(ctx, handle); err != nil {
+		return fmt.Errorf("cannot delete volume %s: %w", ref, err)
 	}
 	// The daemon finishes a copy even if whoever asked for it has died.
 	var failure error

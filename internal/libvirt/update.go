@@ -11,6 +11,7 @@ import (
 	"github.com/beevik/etree"
 	virt "github.com/digitalocean/go-libvirt"
 
+	"github.com/guestform/guestform/internal/cloudinit"
 	"github.com/guestform/guestform/internal/machine"
 	"github.com/guestform/guestform/internal/size"
 )
@@ -59,6 +60,9 @@ func (u *update) salvage(ctx context.Context, restart bool) error {
 func (u *update) run(ctx context.Context) error {
 	g := u.g
 	u.cfg.Progress.Step(g.dom.Name, "changing")
+	if err := u.finishRenames(g.id()); err != nil {
+		return err
+	}
 	if !u.asleep && (g.state == machine.Saved || g.state == machine.Paused && !u.powerOff) {
 		// Its memory must not meet other hardware than it knew.
 		if err := u.start(g); err != nil {
@@ -145,7 +149,13 @@ func (u *update) commit(next *staged) error {
 				return err
 			}
 		}
-		if _, err := u.rpc.DomainRename(g.dom, []string{u.want.Name}, 0); err != nil {
+		var err error
+		if u.containers {
+			err = u.renameContainer(g, u.want.Name)
+		} else {
+			_, err = u.rpc.DomainRename(g.dom, []string{u.want.Name}, 0)
+		}
+		if err != nil {
 			return machine.Argf("name", "cannot rename it: %w", err)
 		}
 		u.cfg.Progress.Finish(g.dom.Name, "renamed to "+u.want.Name, true)
@@ -155,8 +165,13 @@ func (u *update) commit(next *staged) error {
 		return err
 	}
 	if u.fragment {
-		defaults := newDomain(g.platform())
-		setFirmware(defaults, firmwareOf(g.def))
+		defaults := newContainer(cloudinit.ContainerScript)
+		if u.containers {
+			limitCPUs(defaults, u.want.CPUs)
+		} else {
+			defaults = newDomain(g.platform())
+			setFirmware(defaults, firmwareOf(g.def))
+		}
 		if err := setFragment(g.def, defaults, g.marker.Fragment, u.want.LibvirtXML, g.ownDevices()...); err != nil {
 			return err
 		}
@@ -177,13 +192,26 @@ func (u *update) commit(next *staged) error {
 		setConsoleLog(g.def, next.log)
 	}
 	setDescription(g.def, u.want.Description)
-	u.setDrives(g.def, next)
+	if !u.containers {
+		u.setDrives(g.def, next)
+	} else if err := u.remount(next); err != nil {
+		return err
+	}
 	next.marker.Root.Size = max(next.marker.Root.Size, u.want.Disk)
 	g.marker = next.marker
 	if err := u.define(g); err != nil || !u.firmware {
 		return err
 	}
 	return u.ownNVRAM(g)
+}
+
+// remount is setDrives for a container.
+func (u *update) remount(next *staged) error {
+	for name, s := range next.marker.Disks {
+		s.Target, s.Size = u.want.Disks[name].Path, u.want.Disks[name].Size
+		next.marker.Disks[name] = s
+	}
+	return u.setMounts(u.g.def, u.g.marker, next.marker)
 }
 
 func (u *update) setDrives(def *etree.Element, next *staged) {
@@ -214,6 +242,9 @@ func (u *update) setDrives(def *etree.Element, next *staged) {
 // and grows the disks.
 func (u *update) adjustDrives(ctx context.Context) error {
 	g := u.g
+	if u.containers {
+		return nil
+	}
 	for _, name := range u.add {
 		if target := g.marker.Disks[name].Target; g.live != nil && findDrive(g.live, target) == nil {
 			u.cfg.Progress.Step(g.dom.Name, "adding disk "+name)

@@ -195,8 +195,14 @@ func (w *waiter) reach(ctx context.Context, what string, met func(context.Contex
 	})
 }
 
-// container waits for a guest that has no cloud-init.
+// container waits for the end of a container's set-up, where it reports that, and
+// for its address.
 func (w *waiter) container(ctx context.Context) error {
+	if w.m.Reports && w.log != nil {
+		if err := w.until(ctx, "its set-up", w.cloudInitDone); err != nil {
+			return err
+		}
+	}
 	what, met := "an address", w.hasAddress
 	if len(w.m.NICs) == 0 {
 		what, met = "it to run", func(context.Context) (bool, error) { return true, nil }

@@ -102,7 +102,7 @@ func (w *waiter) run(ctx context.Context, id string, cond machine.Condition) (er
 		return w.reach(ctx, "an address", w.hasAddress)
 	case cond == machine.WaitSSH:
 		return w.reach(ctx, "SSH", w.takesLogins)
-	case w.m.Kind == machine.Container:
+	case w.m.Kind == machine.Container && !(w.m.Adopted && w.inquiry.agent == nil):
 		return w.container(ctx)
 	case w.m.Adopted, w.log == nil && w.inquiry.agent == nil:
 		w.note("was started, and not waited for", `guestform did not make it, so it cannot see cloud-init finish there. `+
@@ -209,6 +209,11 @@ func (w *waiter) cloudInitDone(ctx context.Context) (bool, error) {
 	switch {
 	case w.report.Outcome == cloudinit.Done:
 		return true, nil
+	case w.report.Outcome == cloudinit.Failed && w.m.Kind == machine.Container:
+		// Its messages reach the log a moment after its verdict.
+		time.Sleep(2 * w.patience.poll)
+		_ = w.observe(ctx)
+		return false, w.failf("its set-up failed. %s%s", w.report.Cause, bullets(w.report.Errors))
 	case w.report.Outcome == cloudinit.Failed:
 		return false, w.failf("cloud-init failed. %s%s", w.report.Cause, bullets(w.report.Errors))
 	case w.inquiry.disabled && w.m.Provisioned:

@@ -30,6 +30,8 @@ type Daemon struct {
 	TLSURI string // set by WithTLS
 	PKIDir string // set by WithTLS: holds cacert.pem, clientcert.pem and clientkey.pem
 	TCPURI string // set by WithTCP
+	// ContainerURI is the same daemon's LXC driver. Only WithContainers lets it start any.
+	ContainerURI string
 
 	slot  slot
 	virsh string
@@ -39,7 +41,7 @@ type Daemon struct {
 // An Option changes how Start sets a daemon up.
 type Option func(*options)
 
-type options struct{ tls, tcp, polkit bool }
+type options struct{ tls, tcp, polkit, containers bool }
 
 // WithTLS makes the daemon listen at TLSURI, with a certificate authority of its own.
 func WithTLS() Option { return func(o *options) { o.tls = true } }
@@ -61,11 +63,17 @@ func Start(t testing.TB, opts ...Option) *Daemon {
 	}
 	d := &Daemon{slot: newSlot(t), virsh: Need(t, "virsh")}
 	d.URI = "qemu+unix:///system?socket=" + d.HostPath(systemSocket)
+	d.ContainerURI = "lxc" + strings.TrimPrefix(d.URI, "qemu")
 	Need(t, "qemu-system-x86_64")
 	d.configure(t, o)
 
 	// The shell is the init of a PID namespace, so killing it ends QEMU and dnsmasq too.
-	cmd := exec.Command("/bin/sh", "-ec", d.initScript(t, o))
+	script := d.initScript(t, o)
+	if o.containers {
+		Need(t, "/usr/lib/libvirt/libvirt_lxc")
+		script = inOwnCgroups(t, script)
+	}
+	cmd := exec.Command("/bin/sh", "-ec", script)
 	cmd.Env = []string{systemPath}
 	cmd.SysProcAttr = &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWNS | syscall.CLONE_NEWPID}
 	start := func() {
@@ -106,7 +114,7 @@ func (d *Daemon) configure(t testing.TB, o options) {
 	}
 
 	// File ownership is still enforced. AppArmor profiles would outlive a killed daemon.
-	qemu := []string{`security_driver = "none"`}
+	qemu := []string{`security_driver = "none"`, `cgroup_controllers = []`}
 	if !kvmUsable() {
 		qemu = append(qemu, `cgroup_device_acl = ["/dev/null", "/dev/full", "/dev/zero", "/dev/random", "/dev/urandom", "/dev/ptmx"]`)
 	}
@@ -167,8 +175,10 @@ func (d *Daemon) Stop() {
 
 // TryVirsh runs virsh against the daemon and returns its output, trimmed and without table
 // headings. An error includes what virsh complained of.
-func (d *Daemon) TryVirsh(args ...string) (string, error) {
-	cmd := exec.Command(d.virsh, append([]string{"--quiet", "--connect", d.URI}, args...)...)
+func (d *Daemon) TryVirsh(args ...string) (string, error) { return d.virshAt(d.URI, args) }
+
+func (d *Daemon) virshAt(uri string, args []string) (string, error) {
+	cmd := exec.Command(d.virsh, append([]string{"--quiet", "--connect", uri}, args...)...)
 	cmd.Env = []string{"LC_ALL=C.UTF-8"}
 	return output(cmd)
 }

@@ -31,7 +31,18 @@ func Need(t testing.TB, tool string) string {
 // written to. A missing image skips the test, or fails it when CI=true.
 func BootableImage(t testing.TB) string {
 	t.Helper()
-	path := run(t, exec.Command(filepath.Join(repoRoot(), "scripts", "build-image.sh"), "--path"))
+	return builtImage(t, "--path")
+}
+
+// ContainerImage is BootableImage for containers: a tar archive of the same system's root.
+func ContainerImage(t testing.TB) string {
+	t.Helper()
+	return builtImage(t, "--container", "--path")
+}
+
+func builtImage(t testing.TB, args ...string) string {
+	t.Helper()
+	path := run(t, exec.Command(filepath.Join(repoRoot(), "scripts", "build-image.sh"), args...))
 	if _, err := os.Stat(path); err != nil {
 		unavailable(t, "the guest image is not built (%v); `make image` builds it", err)
 	}

@@ -62,6 +62,13 @@ build_boot_loaders() {
 	grub-mkimage -O x86_64-efi -o /boot/grub/BOOTX64.EFI "$@" efi_gop
 }
 
+# container.sh takes these out.
+list_vm_packages() {
+	apt-get --simulate purge --auto-remove 'linux-image-*' 'grub-*' qemu-guest-agent |
+		awk '$1 == "Purg" { print $2 }' >/var/lib/dpkg/vm-only
+	grep -qx grub-common /var/lib/dpkg/vm-only
+}
+
 forget_the_builder() {
 	rm -f /etc/ssh/ssh_host_* /var/lib/dbus/machine-id /tmp/early.cfg /tmp/init.sh /tmp/configure.sh
 	: >/etc/machine-id
@@ -74,4 +81,5 @@ configure_cloud_init
 configure_services
 build_initramfs
 build_boot_loaders
+list_vm_packages
 forget_the_builder

@@ -1,15 +1,17 @@
 #!/bin/sh
 # Waits for cloud-init's result and writes it to the serial port; bulletin.go
-# describes the lines. The argument is the instance id. Guests may be emulated,
+# describes the lines. The arguments are the instance id and, without
+# cloud-init, a file that stands for its result. Guests may be emulated,
 # where starting a process is slow, so this keeps to builtins where it can.
 
 export LC_ALL=C PATH="$PATH:/usr/sbin:/usr/bin:/sbin:/bin"
 trap '' HUP
 instance=$1
-result=/run/cloud-init/result.json
+result=${2:-/run/cloud-init/result.json}
 log=/var/log/cloud-init.log
 port=/dev/ttyS0
 [ -e /dev/ttyAMA0 ] && port=/dev/ttyAMA0
+[ -f /.guestform/console ] && port=/.guestform/console
 read -r boot </proc/sys/kernel/random/boot_id
 nl='
 '
@@ -30,7 +32,7 @@ send() {
 		line="$instance ${boot%%-*}.$serial $i/$# $fact"
 		out="${out}guestform<${#line} $line>$nl"
 	done
-	(printf '%s' "$out" >"$port") 2>/dev/null
+	(printf '%s' "$out" >>"$port") 2>/dev/null
 }
 
 # cloud-init writes its result before it acts on power_state, and also when a

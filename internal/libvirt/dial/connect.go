@@ -92,6 +92,10 @@ func checkStorage(l *libvirt.Libvirt) error {
 	return err
 }
 
+// ErrNoContainers means that the host has no LXC driver.
+var ErrNoContainers = errors.New("it has no LXC driver. Install that (libvirt-daemon-driver-lxc) and restart libvirtd; " +
+	"with modular daemons, run `sudo systemctl enable --now virtlxcd.socket`")
+
 // errHungUp means that the stream ended before libvirt said anything about it.
 var errHungUp = errors.New("the connection was closed during the handshake")
 
@@ -108,6 +112,8 @@ func (t Target) explainRefusal(err error) error {
 		return fmt.Errorf("%w by SASL, which is not supported. Use qemu+ssh, or qemu+tls with certificates alone", err)
 	case code == libvirt.ErrAuthFailed, code == libvirt.ErrAuthUnavailable, code == libvirt.ErrAuthCancelled, code == libvirt.ErrAccessDenied:
 		return fmt.Errorf("polkit refused access (%w). %s", err, t.groupFix())
+	case t.containers && (code == libvirt.ErrNoConnect || strings.Contains(refusal.Message, "virtlxcd-sock")):
+		return ErrNoContainers
 	case code == libvirt.ErrNoConnect:
 		return fmt.Errorf("%w. Install libvirt's QEMU driver (libvirt-daemon-driver-qemu) and restart the daemon", err)
 	}

@@ -40,13 +40,17 @@ func Default() (Target, error) {
 // socketNames lists the sockets that a daemon may have, best first. virtqemud passes storage and
 // network calls on to its sibling daemons; libvirt-sock is libvirtd's, or virtproxyd's.
 func (t Target) socketNames() []string {
+	modular := "virtqemud-sock"
+	if t.containers {
+		modular = "virtlxcd-sock"
+	}
 	switch t.params.mode {
 	case "direct":
-		return []string{"virtqemud-sock"}
+		return []string{modular}
 	case "legacy":
 		return []string{"libvirt-sock"}
 	default:
-		return []string{"virtqemud-sock", "libvirt-sock"}
+		return []string{modular, "libvirt-sock"}
 	}
 }
 
@@ -93,6 +97,8 @@ func (t Target) connectUnix(ctx context.Context) (*libvirt.Libvirt, error) {
 	if errors.Is(err, errNoListener) {
 		_, installed := t.daemonProgram()
 		switch {
+		case t.containers:
+			err = ErrNoContainers
 		case t.params.socket != "":
 			err = fmt.Errorf("%w. Start the daemon, or correct the URL's socket", err)
 		case t.session:

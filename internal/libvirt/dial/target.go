@@ -25,6 +25,7 @@ const (
 type Target struct {
 	transport        transport
 	session          bool
+	containers       bool
 	user, host, port string
 	params           parameters
 }
@@ -54,6 +55,8 @@ func fromURL(u *url.URL) (Target, error) {
 		}
 	case "qemu+unix", "qemu+ssh", "qemu+tls", "qemu+tcp":
 		t.transport = transport(strings.TrimPrefix(u.Scheme, "qemu+"))
+	case "lxc":
+		return t, errors.New(`one URL serves VMs and containers. Write qemu:///system, and give the machine kind = "container"`)
 	case "qemu+libssh", "qemu+libssh2":
 		return t, fmt.Errorf("%s is not supported. Use qemu+ssh, which runs your own ssh", u.Scheme)
 	default:
@@ -142,4 +145,19 @@ func (t Target) instance() string {
 }
 
 // driverURI is what the daemon calls itself.
-func (t Target) driverURI() string { return "qemu:///" + t.instance() }
+func (t Target) driverURI() string {
+	if t.containers {
+		return "lxc:///system"
+	}
+	return "qemu:///" + t.instance()
+}
+
+// Containers returns the way to the same host's LXC driver. Connecting gives
+// ErrNoContainers where there is no such driver.
+func (t Target) Containers() Target {
+	t.containers = true
+	if dir, found := strings.CutSuffix(t.params.socket, "virtqemud-sock"); found {
+		t.params.socket = dir + "virtlxcd-sock"
+	}
+	return t
+}

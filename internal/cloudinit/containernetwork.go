@@ -1,0 +1,93 @@
+package cloudinit
+
+import (
+	"fmt"
+	"net/netip"
+	"strings"
+)
+
+// These give a container's boot script the commands that configure its network,
+// one for each program that it may find. As in a VM, earlier interfaces win the
+// default route.
+
+func routeMetric(index int) int { return 100 * (index + 1) }
+
+func (s Seed) resolvConf() (text string) {
+	for _, server := range s.DNS {
+		text += "nameserver " + server.String() + "\n"
+	}
+	return text
+}
+
+func (s Seed) networkdFiles() (commands string) {
+	for i, nic := range s.NICs {
+		text := fmt.Sprintf("[Match]\nMACAddress=%s\n[Link]\nRequiredForOnline=%t\n[Network]\n", nic.MAC, i == 0)
+		for _, server := range s.DNS {
+			text += fmt.Sprintf("DNS=%s\n", server)
+		}
+		if nic.usesDHCP() {
+			text += fmt.Sprintf("DHCP=ipv4\n[DHCP]\nClientIdentifier=mac\nUseHostname=false\nUseDomains=true\nUseMTU=true\nUseDNS=%t\nRouteMetric=%d\n", len(s.DNS) == 0, routeMetric(i))
+		} else {
+			text += fmt.Sprintf("Address=%s\n", nic.Address)
+		}
+		if nic.Gateway.IsValid() {
+			text += fmt.Sprintf("[Route]\nGateway=%s\nGatewayOnLink=true\nMetric=%d\n", nic.Gateway.WithZone(""), routeMetric(i))
+		}
+		commands += putFile(fmt.Sprintf("/etc/systemd/network/05-guestform-%d.network", i), text)
+	}
+	return commands
+}
+
+func (s Seed) networkManagerFiles() (commands string) {
+	for i, nic := range s.NICs {
+		text := fmt.Sprintf("[connection]\nid=guestform-%d\ntype=ethernet\nautoconnect-priority=100\n[ethernet]\nmac-address=%s\n", i, nic.MAC)
+		six := nic.Address.Addr().Is6()
+		if six {
+			text += "[ipv4]\nmethod=disabled\n[ipv6]\n"
+		} else {
+			text += "[ipv4]\n"
+		}
+		text += fmt.Sprintf("route-metric=%d\n", routeMetric(i))
+		if nic.usesDHCP() {
+			text += fmt.Sprintf("method=auto\nignore-auto-dns=%t\n", len(s.DNS) > 0)
+		} else {
+			text += fmt.Sprintf("method=manual\naddress1=%s\n", nic.Address)
+		}
+		if nic.Gateway.IsValid() {
+			text += fmt.Sprintf("gateway=%s\n", nic.Gateway.WithZone(""))
+		}
+		text += "dns=" + joinVersion(s.DNS, six) + "\n"
+		commands += putFile(fmt.Sprintf("/etc/NetworkManager/system-connections/guestform-%d.nmconnection", i), text)
+	}
+	return commands
+}
+
+func joinVersion(servers []netip.Addr, six bool) (text string) {
+	for _, server := range servers {
+		if server.Is6() == six {
+			text += server.String() + ";"
+		}
+	}
+	return text
+}
+
+// ifupdownFile has the script look each name up, as ifupdown cannot match a MAC.
+func (s Seed) ifupdownFile() string {
+	text := "auto lo\niface lo inet loopback\n"
+	for i, nic := range s.NICs {
+		family := "inet"
+		if nic.Address.Addr().Is6() {
+			family = "inet6"
+		}
+		text += fmt.Sprintf("\nauto %[1]s\niface %[1]s %[2]s ", "$(device "+strings.ToLower(nic.MAC)+")", family)
+		if nic.usesDHCP() {
+			text += "dhcp\n"
+		} else {
+			text += fmt.Sprintf("static\n\taddress %s\n", nic.Address)
+		}
+		if nic.Gateway.IsValid() {
+			text += fmt.Sprintf("\tgateway %s\n\tmetric %d\n", nic.Gateway.WithZone(""), routeMetric(i))
+		}
+	}
+	return `put /etc/network/interfaces "` + text + "\"\n"
+}
