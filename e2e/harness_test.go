@@ -23,7 +23,10 @@ import (
 const realClusterURL = "GUESTFORM_TEST_PVE_URL"
 
 func TestMain(m *testing.M) {
-	if os.Getenv(realClusterURL) == "" {
+	if os.Getenv(asLocalProvider) != "" {
+		serveLocalProvider()
+		return
+	} else if os.Getenv(realClusterURL) == "" {
 		testbed.Main(m)
 		return
 	}

@@ -4,6 +4,7 @@ package main
 import (
 	"fmt"
 	"io"
+	"log"
 	"os"
 	"runtime/debug"
 
@@ -19,6 +20,10 @@ import (
 )
 
 func main() {
+	if os.Getenv("TF_LOG") == "" {
+		// terraform-plugin-sdk writes its debugging there.
+		log.SetOutput(io.Discard)
+	}
 	args := os.Args[1:]
 	if engine.LaunchedAsPlugin(args) {
 		if err := engine.ServePlugin(nativeProvider(hosting.Options{})); err != nil {

@@ -1,7 +1,6 @@
 package adopt
 
 import (
-	"regexp"
 	"slices"
 	"strings"
 
@@ -51,20 +50,6 @@ func isPart(name string) bool {
 // isAttachment is isPart for the types that name their guest, not the other way round.
 func isAttachment(name string) bool {
 	return slices.Contains([]string{"proxmox_haresource", "proxmox_pool_membership", "proxmox_lxc_disk"}, shortType(name))
-}
-
-// providerAddress is a provider configuration, as the state names it. Its parts
-// are spelt as in project.Provider.
-type providerAddress struct{ module, source, alias, key string }
-
-var providerForm = regexp.MustCompile(`^(.*\.)?provider\["(?:[^"]*/)?([^"/]+/[^"/]+)"\](?:\.([\w-]+)(\[.*\])?)?`)
-
-func parseProvider(text string) providerAddress {
-	parts := providerForm.FindStringSubmatch(text)
-	if parts == nil {
-		return providerAddress{}
-	}
-	return providerAddress{parts[1], strings.ToLower(parts[2]), parts[3], parts[4]}
 }
 
 // twinsOf returns the attributes of a guestform_machine that may mean what one of

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/guestform/guestform/internal/engine"
 	"github.com/guestform/guestform/internal/machine"
 )
 
@@ -250,7 +251,7 @@ func (o *object) needs(part *object, texts []string) bool {
 	if slices.Contains(o.Dependencies, part.declaredAs()) {
 		return true
 	}
-	return parseProvider(o.Provider).source == parseProvider(part.Provider).source &&
+	return engine.ParseProvider(o.Provider).Source == engine.ParseProvider(part.Provider).Source &&
 		slices.ContainsFunc([]string{"id", "path", "name", "pool_id", "poolid"}, func(attribute string) bool {
 			text := part.text(attribute)
 			return text != "" && text != o.guestName() && slices.Contains(texts, text)

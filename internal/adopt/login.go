@@ -7,7 +7,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/guestform/guestform/internal/engine"
 	"github.com/guestform/guestform/internal/project"
+	"github.com/guestform/guestform/internal/provider/dialect"
 )
 
 // login is how to reach a hypervisor.
@@ -33,10 +35,10 @@ func (l login) unknownURL() error {
 }
 
 // providerAt returns the provider block at an address, or else an empty configuration.
-func (a *adoption) providerAt(address providerAddress) *project.Provider {
+func (a *adoption) providerAt(address engine.ProviderAddress) *project.Provider {
 	for _, p := range a.config.Providers {
 		// One whose for_each is unknown stands for every key.
-		if p.IsBlock() && p.Module == address.module && a.isSource(p, address.source) && p.Alias == address.alias && (p.Key == address.key || p.Key == "[*]" && address.key != "") {
+		if p.IsBlock() && p.Module == address.Module && a.isSource(p, address.Source) && p.Alias == address.Alias && (p.Key == address.Key || p.Key == "[*]" && address.Key != "") {
 			return p
 		}
 	}
@@ -61,7 +63,7 @@ func (a *adoption) nativeAliases() (aliases []string) {
 }
 
 func (a *adoption) nativeLogin(alias string) login {
-	block := a.providerAt(providerAddress{source: project.NativeSource, alias: alias}).Value
+	block := a.providerAt(engine.ProviderAddress{Source: project.NativeSource, Alias: alias}).Value
 	return login{Login: project.Native.Login(block), block: block}
 }
 

@@ -94,7 +94,7 @@ func (a *adoption) adviseOnProviders(disabled map[*hclsyntax.Block]bool) {
 	prefixes := map[string]string{}
 	for _, u := range a.leaving {
 		for _, o := range u.objects {
-			prefixes[parseProvider(o.Provider).source], _, _ = strings.Cut(o.Type, "_")
+			prefixes[engine.ParseProvider(o.Provider).Source], _, _ = strings.Cut(o.Type, "_")
 		}
 	}
 	for _, source := range sortedKeys(prefixes) {

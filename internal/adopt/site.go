@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/guestform/guestform/internal/engine"
 	"github.com/guestform/guestform/internal/hypervisor"
 	"github.com/guestform/guestform/internal/libvirt/dial"
 	"github.com/guestform/guestform/internal/machine"
@@ -46,7 +47,7 @@ func canonical(address string) string {
 // siteOf returns the hypervisor that another provider has o on.
 func (a *adoption) siteOf(ctx context.Context, o *object) (*site, error) {
 	t, _ := guestTypeOf(o.Type)
-	l, settings := oldLogin(a.providerAt(parseProvider(o.Provider)), t.dialect), t.dialect.Settings()
+	l, settings := oldLogin(a.providerAt(engine.ParseProvider(o.Provider)), t.dialect), t.dialect.Settings()
 	if l.URL = cmp.Or(a.URL, l.URL); l.URL == "" && !l.URLKnown {
 		return nil, l.unknownURL()
 	}

@@ -53,12 +53,20 @@ func (a *app) withChange(ctx context.Context, r request, work func(*change, cont
 		return err
 	}
 	watch := &runWatch{run: here.NewRun(r.flags.Value("state"), scratch)}
-	a.unchecked, a.recovery = r.destroy, watch.hooks()
+	a.unchecked, a.recovery, a.strict = r.destroy, watch.hooks(), true
+	if r.planFile != "" {
+		if asked := a.upstream; a.followSavedPlan(r.planFile) && asked {
+			return fmt.Errorf("%s was planned without -%s, and cannot be applied with it: plan again", r.planFile, upstreamFlag)
+		}
+	}
 	s, err := a.openSession(ctx, r.flags)
 	if err != nil {
 		return err
 	}
 	defer s.close()
+	if err := s.refusal(); err != nil {
+		return err
+	}
 	module, err := project.Load(".", s.Engine.Product == engine.OpenTofu)
 	if err != nil {
 		return fmt.Errorf("cannot read the project's folder: %w", err)
@@ -138,7 +146,7 @@ func (c *change) finishPlan(file string, changes bool) error {
 	if out := c.flags.Value("out"); out != "" {
 		data, err := os.ReadFile(file)
 		if err == nil {
-			err = os.WriteFile(out, data, 0o600)
+			err = os.WriteFile(out, engine.LabelPlan(data, c.planLabel()), 0o600)
 		}
 		if err != nil {
 			return fmt.Errorf("cannot save the plan: %w. Give -out a path that can be written", err)

@@ -44,6 +44,10 @@ type app struct {
 	origin, chdir string
 	// unchecked says that the engine's ordinary plan will not be applied.
 	unchecked bool
+	// upstream leaves other providers' resources to those providers.
+	upstream bool
+	// strict says that the command needs their schemas, so it says who serves them, and refuses what we lack.
+	strict bool
 	// recovery is what the provider is told, and tells, for the sake of interrupted runs.
 	recovery hosting.Recovery
 }
@@ -107,6 +111,9 @@ func faults(err error) []error {
 func (a *app) dispatch(ctx context.Context, args []string) error {
 	args, err := a.takeChdir(args)
 	if err != nil {
+		return err
+	}
+	if a.upstream, err = upstreamByDefault(); err != nil {
 		return err
 	}
 	root := a.rootCommand()

@@ -59,5 +59,5 @@ func completeEngineFlags(cmd *cobra.Command, _ []string, word string) ([]string,
 		"apply":   {"-" + allowDataLoss, "-auto-approve", "-destroy", "-refresh-only", "-replace"},
 		"destroy": {"-auto-approve"},
 	}[cmd.Name()], "-compact-warnings", "-input=false", "-json", "-lock=false", "-lock-timeout", "-no-color",
-		"-parallelism", "-refresh=false", "-target", "-var", "-var-file"), cobra.ShellCompDirectiveNoFileComp
+		"-parallelism", "-refresh=false", "-target", "-"+upstreamFlag, "-var", "-var-file"), cobra.ShellCompDirectiveNoFileComp
 }

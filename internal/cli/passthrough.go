@@ -66,13 +66,24 @@ func (a *app) unknownCommand(ctx context.Context, root *cobra.Command, args []st
 
 // passOn runs an engine's command as typed, with the terminal and our providers.
 func (a *app) passOn(ctx context.Context, name string, args []string) error {
+	args, err := a.takeUpstream(args)
+	if err != nil {
+		return err
+	}
 	// The flags only steer an init. The engine is the judge of what is valid.
 	flags, operands, _ := engine.ParseArgs(name, args)
+	a.strict = slices.Contains([]string{"validate", "import", "refresh", "show", "console", "graph", "test"}, name) && !slices.ContainsFunc(args, isHelp)
+	if name == "show" && len(operands) == 1 {
+		a.followSavedPlan(operands[0])
+	}
 	s, err := a.openSession(ctx, flags)
 	if err != nil {
 		return err
 	}
 	defer s.close()
+	if err := s.refusal(); err != nil {
+		return err
+	}
 	if name == "state" && slices.ContainsFunc(operands, func(word string) bool { return word == "rm" || word == "mv" || word == "push" }) {
 		// What leaves the state now was not lost by an interrupted apply.
 		if _, err := s.settleJournal(ctx, flags.Value("state")); err != nil {

@@ -28,12 +28,12 @@ type request struct {
 }
 
 func (a *app) changeCommand(name, summary string) *cobra.Command {
-	flags := "Its flags and exit codes are the engine's:"
+	flags := "\n  -" + upstreamFlag + "         Use the real bpg/proxmox or Telmate/proxmox, in place of guestform's own.\n"
 	if name == "apply" {
-		flags = "\n  -" + allowDataLoss + "  Let -auto-approve replace a machine or volume, and lose its data.\n" +
-			"  -" + playbookFlag + "=FILE    Run this Ansible playbook once every machine is ready, and exit as it does.\n\n" +
-			"Its other flags and its exit codes are the engine's:"
+		flags += "  -" + allowDataLoss + "  Let -auto-approve replace a machine or volume, and lose its data.\n" +
+			"  -" + playbookFlag + "=FILE    Run this Ansible playbook once every machine is ready, and exit as it does.\n"
 	}
+	flags += "\nIts other flags and its exit codes are the engine's:"
 	cmd := &cobra.Command{
 		Use: name, Short: summary, DisableFlagParsing: true, ValidArgsFunction: completeEngineFlags,
 		Long: "guestform " + name + ": " + summary + ".\n\n" +
@@ -41,6 +41,10 @@ func (a *app) changeCommand(name, summary string) *cobra.Command {
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if slices.ContainsFunc(args, isHelp) {
 				return cmd.Help()
+			}
+			args, err := a.takeUpstream(args)
+			if err != nil {
+				return err
 			}
 			r, err := parseRequest(name, args)
 			if err == nil {

@@ -40,6 +40,12 @@ func (c *change) planUnderReview(ctx context.Context, command engine.Command) er
 	if errors.Is(err, engine.ExitError{Code: exitChanges}) || ctx.Err() != nil {
 		return err
 	}
+	// Only now is a backend's state sure to be within reach.
+	if again, refusal := c.reconsider(ctx, err); again {
+		return c.planUnderReview(ctx, command)
+	} else if refusal != nil {
+		return refusal
+	}
 	// No check follows a plan that failed, or that has no changes.
 	return cmp.Or(collect(check.Unplanned(c.verdicts)), err)
 }

@@ -33,6 +33,8 @@ type session struct {
 	review   hosting.Review
 	verdicts []hosting.Verdict
 
+	standIn standIn
+
 	mu   sync.Mutex
 	held []machine.NameTakenError
 	// logins holds, by URL, how the provider blocks reach their hypervisors.
@@ -52,12 +54,17 @@ func (a *app) openSession(ctx context.Context, flags engine.Flags) (*session, er
 		return nil, err
 	}
 	s := &session{app: a, flags: flags, logins: map[string]hypervisor.Config{}}
-	server, err := engine.Serve(a.Native(hosting.Options{
+	opts := hosting.Options{
 		Progress: a.display.Send, NameHeld: s.nameHeld, Review: &s.review, Configured: s.configured,
 		Unchecked: a.unchecked, Recovery: a.recovery,
-	}))
+	}
+	server, err := engine.Serve(append(s.standIns(opts), a.Native(opts))...)
+	if err != nil {
+		return nil, err
+	}
 	s.Runner = engine.Runner{Engine: found, Server: server, Origin: a.origin, Chdir: a.chdir}
-	return s, err
+	s.chooseDialects(nil)
+	return s, nil
 }
 
 func (s *session) close() { s.Server.Close() }
@@ -124,15 +131,20 @@ func (s *session) initializer(extra ...string) func(context.Context) error {
 		args := slices.Concat([]string{"init"}, extra, s.flags.Only("input", "lock", "lock-timeout", "no-color").Args(), s.earlyVariables())
 		var said bytes.Buffer
 		out := io.MultiWriter(s.Stderr, &said)
-		err := s.Run(ctx, engine.Command{
+		command := engine.Command{
 			Args: args, Env: append([]string{noNextSteps}, s.answers...), Composed: true,
 			Stdin: s.Stdin, Stdout: out, Stderr: out,
-		})
+		}
+		err := s.Run(ctx, command)
+		// The modules that it has installed may need a real provider.
+		if err == nil && s.chooseDialects(nil) {
+			err = s.Run(ctx, command)
+		}
 		if errors.As(err, &engine.ExitError{}) && ctx.Err() == nil {
 			return cmp.Or(engine.MissingSource(said.Bytes()), errors.New("this folder needs an init, and that failed as shown above. "+
 				"To give init options, such as -upgrade or -migrate-state, run `guestform init` with them"))
 		}
-		return err
+		return cmp.Or(err, s.refusal())
 	}
 }
 

@@ -119,6 +119,22 @@ func (s *Server) accept(ctx context.Context, listener net.Listener, p Provider) 
 	}
 }
 
+// Withdraw leaves a provider to the engines that start from now on.
+func (s *Server) Withdraw(source string) {
+	for _, address := range (Provider{Source: source}).Addresses() {
+		delete(s.entries, address)
+	}
+}
+
+// Serves reports whether engines are sent here for a provider, and not to a process of the user's.
+func (s *Server) Serves(source string) bool {
+	value, _ := s.reattach(os.Getenv("TF_REATTACH_PROVIDERS"))
+	var entries map[string]reattachEntry
+	_ = json.Unmarshal([]byte(value), &entries) // a run reports what is wrong with it
+	addresses := Provider{Source: source}.Addresses()
+	return entries[addresses[0]].Guestform && entries[addresses[1]].Guestform
+}
+
 // MuteRepeats drops, from now on, the warnings that providers have already
 // given. An engine validates and plans each resource again while it applies.
 func (s *Server) MuteRepeats() { s.warnings.mute() }
@@ -149,15 +165,18 @@ func (s *Server) reattach(inherited string) (string, error) {
 			return "", fmt.Errorf("TF_REATTACH_PROVIDERS is %q, which is not a JSON object: correct it or unset it", inherited)
 		}
 	}
+	taken := map[string]bool{}
 	for address, raw := range merged {
 		var entry reattachEntry
 		if json.Unmarshal(raw, &entry) == nil && entry.Guestform {
 			delete(merged, address)
+		} else {
+			taken[strings.ToLower(address)] = true
 		}
 	}
 	for address, entry := range s.entries {
 		_, source, _ := strings.Cut(address, "/")
-		if merged[address] == nil && merged[source] == nil {
+		if !taken[address] && !taken[source] {
 			merged[address], _ = json.Marshal(entry) // plain fields cannot fail
 		}
 	}

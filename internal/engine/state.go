@@ -14,6 +14,8 @@ type Instance struct {
 	// Address is as the engine writes it, such as module.a.type.b["c"].
 	Address string
 	Type    string
+	// Provider is its provider configuration, such as provider["host/a/b"].alias.
+	Provider string
 	// Deposed marks the old object of an unfinished create_before_destroy.
 	Deposed    bool
 	Attributes json.RawMessage
@@ -33,8 +35,6 @@ type Object struct {
 	Instance
 	// Key is its count index or for_each key, as JSON, if it has one.
 	Key json.RawMessage
-	// Provider is its provider configuration, such as provider["host/a/b"].alias.
-	Provider string
 	// Dependencies are the addresses of resources, without any instance keys.
 	Dependencies []string
 	// Sensitive are the paths of its sensitive values, such as "users.0.password".
@@ -95,8 +95,11 @@ func ParseResources(data []byte) ([]Resource, error) {
 		r := Resource{Module: stored.Module, Type: stored.Type, Name: stored.Name}
 		for _, object := range stored.Instances {
 			o := Object{
-				Instance: Instance{Address: r.Address() + indexSuffix(object.Key), Type: r.Type, Deposed: object.Deposed != "", Attributes: object.Attributes, Private: object.Private},
-				Key:      object.Key, Provider: cmp.Or(object.Provider, stored.Provider), Dependencies: object.Dependencies,
+				Instance: Instance{
+					Address: r.Address() + indexSuffix(object.Key), Type: r.Type, Provider: cmp.Or(object.Provider, stored.Provider),
+					Deposed: object.Deposed != "", Attributes: object.Attributes, Private: object.Private,
+				},
+				Key: object.Key, Dependencies: object.Dependencies,
 			}
 			for _, path := range object.Sensitive {
 				o.Sensitive = append(o.Sensitive, joinPath(path))

@@ -101,6 +101,25 @@ func Evaluate(dir string, inputs ...Input) (*Config, error) {
 
 // EvaluateAs is Evaluate for a caller that knows whether the engine is OpenTofu.
 func EvaluateAs(tofu bool, dir string, inputs ...Input) (*Config, error) {
+	c, err := load(tofu, dir)
+	if err != nil {
+		return nil, err
+	}
+	root := newInstance(c, c.root)
+	if root.given, err = c.rootValues(root, inputs); err != nil {
+		return nil, err
+	}
+	root.collect()
+	root.collectImports()
+	c.chooseDialects()
+	slices.SortStableFunc(c.Problems, func(a, b Problem) int {
+		return cmp.Or(strings.Compare(a.At.File, b.At.File), a.At.Line-b.At.Line)
+	})
+	return c, nil
+}
+
+// load reads the modules.
+func load(tofu bool, dir string) (*Config, error) {
 	abs, err := filepath.Abs(dir)
 	if err == nil {
 		// The engine's ".." starts from the real folder.
@@ -121,16 +140,6 @@ func EvaluateAs(tofu bool, dir string, inputs ...Input) (*Config, error) {
 	}
 	c.functions, c.installed = c.functionTable(), c.installedModules()
 	c.root = c.loadModule(".", "")
-	root := newInstance(c, c.root)
-	if root.given, err = c.rootValues(root, inputs); err != nil {
-		return nil, err
-	}
-	root.collect()
-	root.collectImports()
-	c.chooseDialects()
-	slices.SortStableFunc(c.Problems, func(a, b Problem) int {
-		return cmp.Or(strings.Compare(a.At.File, b.At.File), a.At.Line-b.At.Line)
-	})
 	return c, nil
 }
 

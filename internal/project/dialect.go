@@ -36,6 +36,16 @@ type fork struct {
 }
 
 func (c *Config) chooseDialects() {
+	uses := map[string]Use{}
+	for _, p := range c.Providers {
+		if _, known := uses[p.Source]; !known {
+			uses[p.Source] = c.Use(p.Source)
+		}
+		p.Version, p.Dialect = uses[p.Source].Version, uses[p.Source].Dialect
+	}
+}
+
+func (c *Config) chooseDialect(u *Use) {
 	has := func(r *Resource, names ...string) bool {
 		return slices.ContainsFunc(r.Names(), func(name string) bool { return slices.Contains(names, name) })
 	}
@@ -50,31 +60,18 @@ func (c *Config) chooseDialects() {
 				(has(r, "disks", "cpu_type", "target_nodes", "vm_state", "clone_id") || r.Get("cpu").IsObject() || r.Get("network", "id").IsSet())
 		}},
 	}
-	locked := c.lockedVersions()
-	for _, p := range c.Providers {
-		constraints := c.constraints(p.Source)
-		if text, ok := p.Get("version").Text(); ok {
-			constraints = append(constraints, text)
+	switch f, forked := forks[u.Source]; {
+	case u.Source == NativeSource:
+		u.Dialect = Native
+	case u.Source == "bpg/proxmox":
+		u.Dialect = BPG
+	case forked:
+		newer, decided := f.byVersion(u.Version, u.Constraints)
+		if !decided {
+			newer = slices.ContainsFunc(c.Resources, func(r *Resource) bool { return r.Provider.Source == u.Source && f.isNewer(r) })
 		}
-		p.Version = locked[p.Source]
-		for _, text := range constraints {
-			if exact := strings.TrimLeft(text, "= v"); p.Version == "" && exactVersion.MatchString(exact) {
-				p.Version = exact
-			}
-		}
-		switch f, forked := forks[p.Source]; {
-		case p.Source == NativeSource:
-			p.Dialect = Native
-		case p.Source == "bpg/proxmox":
-			p.Dialect = BPG
-		case forked:
-			newer, decided := f.byVersion(p.Version, constraints)
-			if !decided {
-				newer = slices.ContainsFunc(c.Resources, func(r *Resource) bool { return r.Provider.Source == p.Source && f.isNewer(r) })
-			}
-			if p.Dialect = f.older; newer {
-				p.Dialect = f.newer
-			}
+		if u.Dialect, u.Guessed = f.older, !decided && !newer; newer {
+			u.Dialect = f.newer
 		}
 	}
 }

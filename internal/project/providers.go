@@ -148,16 +148,3 @@ func (c *Config) implied(source string, user Position, empty bool) *Provider {
 	c.Providers = append(c.Providers, p)
 	return p
 }
-
-// constraints returns every version constraint that the modules put on a source.
-func (c *Config) constraints(source string) (all []string) {
-	for _, dir := range slices.Sorted(maps.Keys(c.modules)) {
-		m := c.modules[dir]
-		for name := range m.required {
-			if other, constraint := m.requirement(name); other == source && constraint != "" {
-				all = append(all, constraint)
-			}
-		}
-	}
-	return all
-}

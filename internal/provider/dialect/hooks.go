@@ -137,7 +137,9 @@ func (c *Call) customize(ctx context.Context, d *schema.ResourceDiff) error {
 
 // reject reports the faults in a planned change, to the review if one is open.
 func (c *Call) reject(summary string, err error) bool {
-	if !c.opts.Reviewer().IsOpen() {
+	if c.opts.Unchecked {
+		return err != nil
+	} else if !c.opts.Review.IsOpen() {
 		return c.fail(summary, err)
 	}
 	for _, fault := range machine.Split(err) {

@@ -97,7 +97,7 @@ func (s *server) PlanResourceChange(ctx context.Context, req *tfprotov6.PlanReso
 	if changed && !replaced {
 		c.warnOfDropped(treeOf(prior), c.tree(resp.PlannedState))
 	}
-	if review := c.opts.Reviewer(); review.IsOpen() && !c.failed() && (c.Guest != nil || len(c.verdict.Faults) > 0) {
+	if review := c.opts.Review; review.IsOpen() && !c.failed() && (c.Guest != nil || len(c.verdict.Faults) > 0) {
 		c.verdict.What, c.verdict.Before, c.verdict.After = c.Type, hosting.PlanJSON(prior), hosting.PlanJSON(c.value(resp.PlannedState))
 		if c.verdict.Remade = remade; c.Driver != nil {
 			c.verdict.URL = c.Driver.URL()

@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"github.com/hashicorp/terraform-plugin-sdk/v2/helper/schema"
+
+	"github.com/guestform/guestform/internal/project"
 )
 
 // UpstreamFix ends the refusal of whatever a dialect lacks.
@@ -20,6 +22,8 @@ type Refusal struct {
 	Value, Note string
 	// Unknown says that the argument's value is not known yet, and may be null.
 	Unknown bool
+	// At is set for one that was found in the files.
+	At project.Position
 }
 
 // Message says what is refused, in a type of this provider's.

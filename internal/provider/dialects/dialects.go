@@ -9,7 +9,7 @@ import (
 // declarations are made only when they are needed, as some are large.
 func declarations() map[project.Dialect]func() *dialect.Provider {
 	return map[project.Dialect]func() *dialect.Provider{
-		// One line for each.
+		// A provider is listed with all of its lines, or not at all.
 	}
 }
 
