@@ -48,7 +48,7 @@ func (c *cluster) copyShared(folder string) {
 			return cmp.Or(err, os.MkdirAll(filepath.Join(c.dir, name), 0o755))
 		}
 		data, err := fs.ReadFile(source, name)
-		text := regexp.MustCompile(`https://(127\.0\.0\.1|localhost):\d+`).ReplaceAllLiteralString(string(data), c.sim.URL)
+		text := regexp.MustCompile(`https://127\.0\.\d+\.\d+:\d+`).ReplaceAllLiteralString(string(data), c.sim.URL)
 		c.file(name, strings.NewReplacer(
 			"terraform@pve!provider=YOUR_TOKEN", c.sim.Token(), "votre_login_proxmox", "root@pam", "le_password_proxmox", c.sim.Password(),
 		).Replace(text))

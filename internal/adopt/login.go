@@ -9,7 +9,6 @@ import (
 
 	"github.com/guestform/guestform/internal/engine"
 	"github.com/guestform/guestform/internal/project"
-	"github.com/guestform/guestform/internal/provider/dialect"
 )
 
 // login is how to reach a hypervisor.

@@ -7,11 +7,12 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework/providerserver"
 	"github.com/hashicorp/terraform-plugin-go/tfprotov6"
 
+	"github.com/guestform/guestform/internal/provider/hosting"
 	"github.com/guestform/guestform/internal/provider/native"
 )
 
 func TestFaultsInFirewallsAndNetworks(t *testing.T) {
-	server := providerserver.NewProtocol6(native.New(native.Options{}))()
+	server := providerserver.NewProtocol6(native.New(hosting.Options{}))()
 	const machine, network = "guestform_machine", "guestform_network"
 	for _, c := range []struct{ kind, arguments, want string }{
 		{machine, `"firewall": [{"port": "22"}, {"protocol": "icmp"}, {"port": "1-9", "protocol": "udp", "from": ["::1", "10.0.0.0/8"]}]`, ""},
