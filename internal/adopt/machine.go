@@ -70,6 +70,7 @@ func (g *guest) blocks(provider string) []string {
 	g.writeDisks(&a)
 	a.gap()
 	g.writeNetworks(&a)
+	g.writeFirewall(&a)
 	a.gap()
 
 	a.set(g.Kind == machine.VM && g.inputs.User != "" && cloudinit.CheckUser(g.inputs.User) == nil, "user", quote(g.inputs.User))
@@ -143,6 +144,25 @@ func (g *guest) writeNetworks(a *arguments) {
 	a.set(len(servers) > 0, "dns", quoteAll(servers))
 }
 
+func (g *guest) writeFirewall(a *arguments) {
+	if g.Firewall == nil {
+		return
+	}
+	var lines []string
+	for _, rule := range g.Firewall.Allow {
+		var r arguments
+		r.text("port", rule.Ports.String())
+		r.text("protocol", string(rule.Protocol))
+		var sources []string
+		for _, source := range rule.From {
+			sources = append(sources, source.String())
+		}
+		r.set(len(sources) > 0, "from", quoteAll(sources))
+		lines = append(lines, r.inline()+",")
+	}
+	a.set(true, "firewall", enclose("[", lines, "]"))
+}
+
 func (g *guest) writable(nic machine.NIC) bool {
 	mac, err := net.ParseMAC(nic.MAC)
 	address := nic.Address.Addr()
@@ -156,6 +176,7 @@ func (g *guest) writeStored(a *arguments) {
 	a.set(g.inputs.Verbatim, "cloud_init_defaults", "false")
 	a.set(s.OnCloudInitChange != "" && s.OnCloudInitChange != machine.Keep, "on_cloud_init_change", quote(string(s.OnCloudInitChange)))
 	a.set(s.WaitFor != "" && s.WaitFor != machine.WaitCloudInit, "wait_for", quote(string(s.WaitFor)))
+	a.text("jump_host", s.JumpHost)
 	a.set(s.Protect, "protect", "true")
 	a.set(len(g.Nodes) > 0, "nodes", quoteAll(g.Nodes))
 	a.text("spread", g.Spread)

@@ -200,7 +200,7 @@ func (h *host) checkHostAddress(u use[plug]) bool {
 			continue
 		}
 		hosts = slices.DeleteFunc(hosts, func(a machine.HostAddress) bool { return a.Network != "" && a.Network == n.before.Name })
-		if subnet := n.after.subnet(); subnet.IsValid() && n.after.Name != "" {
+		if subnet := n.after.subnet(); subnet.IsValid() && n.after.Name != "" && n.after.Uplink == "" {
 			hosts = append(hosts, machine.HostAddress{Network: n.after.Name, Address: netip.PrefixFrom(subnet.Addr().Next(), subnet.Bits())})
 		}
 	}

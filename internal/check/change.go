@@ -34,6 +34,7 @@ type values struct {
 	Size     string          `json:"size"`
 	Networks []nic           `json:"networks"`
 	CIDR     string          `json:"cidr"`
+	Uplink   string          `json:"uplink"`
 }
 
 type disk struct {

@@ -12,9 +12,27 @@ import (
 
 func routeMetric(index int) int { return 100 * (index + 1) }
 
+// serversOf returns the DNS servers that nic is given.
+func (s Seed) serversOf(nic NIC) []netip.Addr {
+	if nic.DNS.IsValid() {
+		return []netip.Addr{nic.DNS}
+	}
+	return s.DNS
+}
+
+// resolvConf is empty where DHCP is to write it.
 func (s Seed) resolvConf() (text string) {
 	for _, server := range s.DNS {
 		text += "nameserver " + server.String() + "\n"
+	}
+	var domains []string
+	for _, nic := range s.NICs {
+		if nic.Search != "" {
+			domains = append(domains, nic.Search)
+		}
+	}
+	if text != "" && len(domains) > 0 {
+		text += "search " + strings.Join(domains, " ") + "\n"
 	}
 	return text
 }
@@ -22,8 +40,11 @@ func (s Seed) resolvConf() (text string) {
 func (s Seed) networkdFiles() (commands string) {
 	for i, nic := range s.NICs {
 		text := fmt.Sprintf("[Match]\nMACAddress=%s\n[Link]\nRequiredForOnline=%t\n[Network]\n", nic.MAC, i == 0)
-		for _, server := range s.DNS {
+		for _, server := range s.serversOf(nic) {
 			text += fmt.Sprintf("DNS=%s\n", server)
+		}
+		if nic.Search != "" {
+			text += "Domains=" + nic.Search + "\n"
 		}
 		if nic.usesDHCP() {
 			text += fmt.Sprintf("DHCP=ipv4\n[DHCP]\nClientIdentifier=mac\nUseHostname=false\nUseDomains=true\nUseMTU=true\nUseDNS=%t\nRouteMetric=%d\n", len(s.DNS) == 0, routeMetric(i))
@@ -56,7 +77,10 @@ func (s Seed) networkManagerFiles() (commands string) {
 		if nic.Gateway.IsValid() {
 			text += fmt.Sprintf("gateway=%s\n", nic.Gateway.WithZone(""))
 		}
-		text += "dns=" + joinVersion(s.DNS, six) + "\n"
+		text += "dns=" + joinVersion(s.serversOf(nic), six) + "\n"
+		if nic.Search != "" {
+			text += "dns-search=" + nic.Search + ";\n"
+		}
 		commands += putFile(fmt.Sprintf("/etc/NetworkManager/system-connections/guestform-%d.nmconnection", i), text)
 	}
 	return commands

@@ -20,6 +20,10 @@ type NIC struct {
 	Address netip.Prefix
 	// Gateway is the default route of a static address, if it has one.
 	Gateway netip.Addr
+	// Search is the domain of short names, if any.
+	Search string
+	// DNS is the server of this interface, in place of the seed's.
+	DNS netip.Addr
 }
 
 func (n NIC) usesDHCP() bool { return !n.Address.IsValid() }
@@ -114,8 +118,17 @@ func (s Seed) ethernet(index int) *yaml.Node {
 		}
 		set(device, "routes", list(route))
 	}
-	if len(s.DNS) > 0 {
-		set(device, "nameservers", mapping(field{"addresses", addressList(nic.nameServers(s.DNS))}))
+	names := mapping()
+	if nic.DNS.IsValid() {
+		set(names, "addresses", strList(nic.DNS.String()))
+	} else if len(s.DNS) > 0 {
+		set(names, "addresses", addressList(nic.nameServers(s.DNS)))
+	}
+	if nic.Search != "" {
+		set(names, "search", strList(nic.Search))
+	}
+	if len(names.Content) > 0 {
+		set(device, "nameservers", names)
 	}
 
 	// The boot waits for the first interface, and for the first that can lead

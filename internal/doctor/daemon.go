@@ -56,6 +56,7 @@ func (h *host) checkDaemon(ctx context.Context, driver *libvirt.Driver, accelera
 	d.checkKVM(accelerator)
 	d.checkPools(ctx, driver)
 	d.checkNetworks()
+	d.checkFilters()
 	d.checkEFI()
 }
 
@@ -229,6 +230,25 @@ func (d daemon) checkNetworks() {
 			d.add(Error, Network, use.At, fmt.Sprintf("%s has no network %q.", d.url, name), setAt(use, "Name one that `virsh net-list --all` shows, or make it with `virsh net-define`."))
 		} else if !running && !d.native() {
 			d.add(Error, Network, use.At, fmt.Sprintf("Network %q is stopped.", name), d.startFix("net", name))
+		}
+	}
+}
+
+// checkFilters reports the first use of a filter on a host that would ignore it.
+func (d daemon) checkFilters() {
+	off := libvirt.BridgeSettingsOff(os.DirFS(d.local("/")))
+	if !d.Local || !d.native() || len(off) == 0 {
+		return
+	}
+	for _, r := range d.managed("machine", "network") {
+		use := r.Get("firewall")
+		if isolate, _ := r.Get("isolate").Bool(); isolate {
+			use = r.Get("isolate")
+		}
+		if use.IsSet() {
+			d.add(Error, Network, use.At, "This host's kernel keeps bridged traffic from iptables, so firewall and isolate would do nothing.",
+				fmt.Sprintf("Run `sudo sysctl -w %s`, and keep that in /etc/sysctl.d.", strings.Join(off, " ")))
+			return
 		}
 	}
 }

@@ -106,6 +106,32 @@ func TestKVMAndFirmware(t *testing.T) {
 	}
 }
 
+func TestFiltersThatTheKernelIgnores(t *testing.T) {
+	const dir = "proc/sys/net/bridge/bridge-nf-call-"
+	const isolated, walled = `resource "guestform_network" "a" { isolate = true }`, `resource "guestform_machine" "a" { firewall = [] }`
+	off, found := tree{dir + "iptables": "1\n", dir + "ip6tables": "0\n"}, []string{"main.tf:1 error network"}
+	for name, c := range map[string]struct {
+		config string
+		host   tree
+		want   []string
+	}{
+		"isolate":        {isolated, off, found},
+		"firewall":       {walled, off, found},
+		"no filters":     {`resource "guestform_network" "a" { isolate = false }`, off, nil},
+		"on":             {walled, tree{dir + "iptables": "1\n", dir + "ip6tables": "1\n"}, nil},
+		"not loaded yet": {walled, tree{}, nil},
+	} {
+		config, err := project.Evaluate(tree{"main.tf": c.config}.write(t))
+		if err != nil {
+			t.Fatal(err)
+		}
+		d := daemon{host: &host{exam: newExam(config), provider: &project.Provider{Dialect: project.Native}, users: config.Resources}, Checkup: libvirt.Checkup{Local: true}}
+		d.root = c.host.write(t)
+		d.checkFilters()
+		expect(t, name, d.report, c.want...)
+	}
+}
+
 func FuzzHostFiles(f *testing.F) {
 	f.Add("\"/data/**\" rwk,\n/data(/.*)? system_u:object_r:virt_image_t:s0\n")
 	f.Add("\x02\x00\x00\x00\x02\x00\x01\x00\x01\x00\x00\x00\x04")

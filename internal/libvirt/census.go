@@ -25,7 +25,7 @@ func (u user) String() string {
 	return "volume " + u.volume.String()
 }
 
-// census lists the users of each file, by path.
+// census lists the users of each file, by path, and of each filter, by filterKey.
 type census map[string][]user
 
 // cachedCensus lets one count serve the destruction of a whole fleet.
@@ -83,6 +83,10 @@ func (c *conn) eachOfKind(visit func(dom virt.Domain, def *etree.Element, live b
 func (c *conn) takeCensus(ctx context.Context, refresh bool) (census, error) {
 	users := census{}
 	err := c.eachDomain(func(dom virt.Domain, def *etree.Element, _ bool) {
+		for _, ref := range def.FindElements("./devices/interface/filterref") {
+			key := filterKey(ref.SelectAttrValue("filter", ""))
+			users[key] = append(users[key], user{domain: &dom})
+		}
 		for _, source := range driveSources(def) {
 			path := c.sourcePath(source)
 			if !slices.ContainsFunc(users[path], func(u user) bool { return u.domain.UUID == dom.UUID }) {

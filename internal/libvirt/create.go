@@ -103,7 +103,9 @@ func (c *conn) checkCreate(ctx context.Context, spec machine.Spec, hints machine
 		}
 	}
 	b.links, err = c.resolveLinks(&b.Plan, nil, spec.NICs, hints)
-	faults.Add(err)
+	if !faults.Add(err) {
+		faults.Add(c.checkGuard(&b.Plan, nil, spec, b.links, hints))
+	}
 	return b, faults.Err()
 }
 
@@ -188,6 +190,9 @@ func (c *conn) assemble(ctx context.Context, spec machine.Spec, b blueprint, img
 		err = c.provide(ctx, g, b.pool, root, seed)
 	}
 	if err == nil {
+		err = c.guard(g)
+	}
+	if err == nil {
 		// A session's daemon starts whenever it is used, and would start these too.
 		err = c.setAutostart(g, *cmp.Or(spec.Autostart, new(spec.Running && !c.cfg.Target.Session())))
 	}
@@ -235,6 +240,7 @@ func (c *conn) draft(ctx context.Context, spec machine.Spec, b blueprint, root b
 	}
 	m := &g.marker
 	m.SetImage(spec.Image)
+	m.Firewall, m.Named = spec.Firewall, true
 
 	add(g.def, "name").SetText(spec.Name)
 	add(g.def, "uuid").SetText(id.String())

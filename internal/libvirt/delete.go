@@ -20,7 +20,7 @@ func (d *Driver) Delete(ctx context.Context, id string) error {
 	defer d.locks.lock(id)()
 	c, g, err := d.load(ctx, id)
 	if errors.Is(err, machine.ErrNotFound) {
-		return d.forget("machine", id)
+		return errors.Join(d.release(ctx, id), d.forget("machine", id))
 	} else if err != nil {
 		return err
 	}
@@ -84,6 +84,9 @@ func (d *Driver) Delete(ctx context.Context, id string) error {
 		if err := c.deleteVolume(ctx, ref); err != nil {
 			return err
 		}
+	}
+	if err := d.release(ctx, id); err != nil {
+		return err
 	}
 	c.recallNVRAM(g)
 	flags := virt.DomainUndefineManagedSave | virt.DomainUndefineSnapshotsMetadata | virt.DomainUndefineCheckpointsMetadata | virt.DomainUndefineNvram

@@ -41,7 +41,7 @@ type Driver struct {
 	// census remembers who uses which file, for deletes.
 	census cachedCensus
 
-	saidEmulation, saidUserMode atomic.Bool
+	saidEmulation, saidUserMode, saidUnseen atomic.Bool
 
 	mu      sync.Mutex
 	current *conn

@@ -111,7 +111,7 @@ func (c *conn) checkLink(plan *machine.Plan, l link, hints machine.Hints) error 
 		return err
 	}
 	if addr := l.Address.Addr(); l.Address.IsValid() && n.CIDR.IsValid() && addr.Is4() {
-		if addr == n.Gateway {
+		if addr == n.Gateway && n.Mode != machine.Bridged {
 			return &machine.HostAddressError{Address: netip.PrefixFrom(addr, n.CIDR.Bits()), Network: n.Name}
 		} else if !n.CIDR.Contains(addr) {
 			plan.Notef(fmt.Sprintf("Address %s is outside network %q", addr, n.Name), "That network is %s, so the host will not reach the machine there.", n.CIDR)
@@ -131,10 +131,15 @@ func (c *conn) checkVLAN(l link) error {
 	return nil
 }
 
+// lacksBridge can tell only on a local host: libvirt's own list of interfaces
+// depends on how it was built. Elsewhere, the start reports a missing bridge.
+func (c *conn) lacksBridge(name string) bool {
+	_, err := net.InterfaceByName(name)
+	return err != nil && c.cfg.Target.Local() && !c.daemonHasInterface(name)
+}
+
 func (c *conn) checkBridge(l link) error {
-	// Only a local host can be asked reliably: libvirt's own list of interfaces
-	// depends on how it was built. Elsewhere, the start reports a missing bridge.
-	if _, err := net.InterfaceByName(l.Bridge); err != nil && c.cfg.Target.Local() && !c.daemonHasInterface(l.Bridge) {
+	if c.lacksBridge(l.Bridge) {
 		return fmt.Errorf("this host has no bridge %q: `ip link show type bridge` lists those it has. For a libvirt network, set name instead of bridge", l.Bridge)
 	}
 	return c.checkVLAN(l)
@@ -146,11 +151,11 @@ func (c *conn) daemonHasInterface(name string) bool {
 		return true
 	}
 	networks, _ := c.listNetworks()
-	return slices.ContainsFunc(networks, func(n network) bool { return n.Bridge == name })
+	return slices.ContainsFunc(networks, func(n network) bool { return n.ownsBridge(name) })
 }
 
 // guestNetwork returns the network settings for a seed. Where every NIC is
-// static and the user gave no gateway or DNS, the first NAT network supplies
+// static and the user gave no gateway or DNS, the first network that can supplies
 // them, as its DHCP would have.
 func (c *conn) guestNetwork(links []link, dns []netip.Addr) ([]cloudinit.NIC, []netip.Addr, error) {
 	nics := make([]cloudinit.NIC, len(links))
@@ -168,7 +173,7 @@ func (c *conn) guestNetwork(links []link, dns []netip.Addr) ([]cloudinit.NIC, []
 		if err != nil {
 			return nil, nil, err
 		}
-		if !n.CIDR.Contains(l.Address.Addr()) {
+		if !n.CIDR.Contains(l.Address.Addr()) || l.Address.Addr() == n.Gateway {
 			continue
 		}
 		if !routed && n.Mode != machine.Isolated {

@@ -48,6 +48,10 @@ type marker struct {
 
 	Links []link       `json:"links,omitempty"`
 	DNS   []netip.Addr `json:"dns,omitempty"`
+	// Firewall is as declared. The filters also follow from the networks.
+	Firewall *machine.Firewall `json:"firewall,omitempty"`
+	// Named says that it was made to have a name on its networks, and to search their domains.
+	Named bool `json:"named,omitempty"`
 	// Reported are the addresses that the guest last gave, by MAC.
 	Reported map[string][]netip.Addr `json:"reported,omitempty"`
 
@@ -136,7 +140,7 @@ func (m marker) clone() marker {
 }
 
 // markerElement returns the metadata element that holds v.
-func markerElement[T marker | owner.Marker](v T) *etree.Element {
+func markerElement[T marker | networkMarker | owner.Marker](v T) *etree.Element {
 	data, _ := json.Marshal(v) // these types always marshal
 	e := element(markerPrefix+":"+markerTag, "xmlns:"+markerPrefix, markerNamespace)
 	e.SetText(string(data))
@@ -152,7 +156,7 @@ func findMarker(root *etree.Element) *etree.Element {
 	return nil
 }
 
-func putMarker[T marker | owner.Marker](root *etree.Element, v T) {
+func putMarker[T marker | networkMarker | owner.Marker](root *etree.Element, v T) {
 	if old := findMarker(root); old != nil {
 		old.Parent().RemoveChild(old)
 	}
@@ -161,7 +165,7 @@ func putMarker[T marker | owner.Marker](root *etree.Element, v T) {
 
 // readMarker returns the marker of the object with this id. There is none on an
 // object made by hand, nor on a clone, whose marker names another id.
-func readMarker[T marker | owner.Marker](root *etree.Element, id string) (v T, found bool, err error) {
+func readMarker[T marker | networkMarker | owner.Marker](root *etree.Element, id string) (v T, found bool, err error) {
 	e := findMarker(root)
 	if e == nil {
 		return v, false, nil

@@ -4,9 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"hash/crc32"
-	"net"
-	"net/netip"
 	"slices"
 
 	"github.com/beevik/etree"
@@ -18,8 +15,12 @@ import (
 	"github.com/guestform/guestform/internal/wording"
 )
 
-func (c *conn) describeNetwork(handle virt.Network) (network, error) {
-	text, err := c.rpc.NetworkGetXMLDesc(handle, uint32(virt.NetworkXMLInactive))
+// networksLock is held to change a network. A machine's lock is taken before it.
+const networksLock = "networks"
+
+// readNetwork returns one definition of a network, without its state.
+func (c *conn) readNetwork(handle virt.Network, flags virt.NetworkXMLFlags) (network, error) {
+	text, err := c.rpc.NetworkGetXMLDesc(handle, uint32(flags))
 	if err != nil {
 		return network{}, err
 	}
@@ -28,14 +29,21 @@ func (c *conn) describeNetwork(handle virt.Network) (network, error) {
 		return network{}, err
 	}
 	n := networkOf(def)
-	// A marker that cannot be read is not this project's.
-	n.Owner, _, _ = readMarker[owner.Marker](def, n.UUID)
+	n.handle = handle
+	return n, nil
+}
+
+func (c *conn) describeNetwork(handle virt.Network) (network, error) {
+	n, err := c.readNetwork(handle, virt.NetworkXMLInactive)
+	if err != nil {
+		return n, err
+	}
 	active, err := c.rpc.NetworkIsActive(handle)
 	if err != nil {
 		return n, err
 	}
 	autostart, err := c.rpc.NetworkGetAutostart(handle)
-	n.handle, n.Running, n.Autostart = handle, active == 1, autostart == 1
+	n.Running, n.Autostart = active == 1, autostart == 1
 	return n, err
 }
 
@@ -96,115 +104,34 @@ func (d *Driver) GetNetwork(ctx context.Context, uuidOrName string) (machine.Net
 	return n.Network, err
 }
 
-// PlanNetwork implements machine.Networks.
-func (d *Driver) PlanNetwork(ctx context.Context, want machine.Network) (machine.Plan, error) {
-	c, err := d.connect(ctx)
-	if err != nil {
-		return machine.Plan{}, err
-	}
-	if want.UUID == "" {
-		holder, err := c.checkNewNetwork(want)
-		return machine.Plan{Holder: holder}, err
-	}
-	have, err := c.lookupNetwork(want.UUID)
-	if err == nil {
-		_, err = c.checkNetworkChange(have, want)
-	}
-	return machine.Plan{}, err
-}
-
-func (c *conn) checkNewNetwork(want machine.Network) (*machine.NameTakenError, error) {
-	if c.cfg.Target.Session() {
-		return nil, fmt.Errorf("%s cannot make networks, which takes root: use qemu:///system, or leave networks unset for user-mode networking", c.URL())
-	}
-	if want.Name == "" {
-		return nil, nil
-	}
-	if err := checkName(want.Name); err != nil {
-		return nil, err
-	}
-	n, err := c.lookupNetwork(want.Name)
-	if errors.Is(err, machine.ErrNotFound) {
-		return nil, c.checkSubnet(want, true)
-	} else if err != nil {
-		return nil, err
-	}
-	return &machine.NameTakenError{What: "network", Name: want.Name, URL: c.URL(), ID: want.Name, Ours: c.ownsNetwork(n), Marked: n.Owner.Project != ""}, nil
-}
-
 func (c *conn) ownsNetwork(n network) bool { return c.cfg.Project.Owns(n.Owner) }
 
-// checkSubnet refuses a subnet that a running network has. While planning, this
-// project's own are passed over: the plan may be about to remove them.
-func (c *conn) checkSubnet(want machine.Network, planning bool) error {
-	networks, err := c.listNetworks()
-	for _, n := range networks {
-		if n.Running && n.UUID != want.UUID && n.CIDR.Overlaps(want.CIDR) && (!planning || !c.ownsNetwork(n)) {
-			return machine.Argf("cidr", "%s overlaps %s of network %q: choose another subnet, or leave cidr unset for a free one", want.CIDR, n.CIDR, n.Name)
-		}
-	}
-	return err
+// members are the machines on a network.
+type members struct {
+	// running and foreign hold names: of those that run, and of those of other projects.
+	running, foreign []string
+	// own holds the ids of this project's.
+	own []string
 }
 
-// checkNetworkChange reports whether the network must be restarted for a change.
-func (c *conn) checkNetworkChange(have network, want machine.Network) (bool, error) {
-	if want.Mode == have.Mode && want.CIDR == have.CIDR && want.DHCP == have.DHCP && want.Domain == have.Domain {
-		return false, nil
-	}
-	if err := c.checkSubnet(want, true); err != nil {
-		return false, err
-	}
-	running, _, err := c.networkUsers(have)
-	if err == nil && len(running) > 0 {
-		err = fmt.Errorf("this change restarts the network, which would cut off %s: stop them first, with `guestform stop`", wording.ListOrNone(running))
-	}
-	return true, err
-}
-
-// networkUsers names the machines on n: those that run, and those of other projects.
-func (c *conn) networkUsers(n network) (running, foreign []string, err error) {
+func (c *conn) networkUsers(n network) (users members, err error) {
 	err = c.eachDomain(func(dom virt.Domain, def *etree.Element, live bool) {
 		if !slices.ContainsFunc(def.FindElements("./devices/interface"), func(iface *etree.Element) bool {
-			return attrAt(iface, "source", "network") == n.Name || n.Bridge != "" && attrAt(iface, "source", "bridge") == n.Bridge
+			return attrAt(iface, "source", "network") == n.Name || n.ownsBridge(attrAt(iface, "source", "bridge"))
 		}) {
 			return
 		}
 		if live {
-			running = append(running, dom.Name)
-		} else if mark, _, _ := readMarker[owner.Marker](def, idOf(dom)); !c.cfg.Project.Owns(mark) {
-			foreign = append(foreign, dom.Name)
+			users.running = append(users.running, dom.Name)
+		} else if mark, _, _ := readMarker[owner.Marker](def, idOf(dom)); c.cfg.Project.Owns(mark) {
+			users.own = append(users.own, idOf(dom))
+		} else {
+			users.foreign = append(users.foreign, dom.Name)
 		}
 	})
-	slices.Sort(running)
-	slices.Sort(foreign)
-	return running, foreign, err
-}
-
-// freeSubnet picks a /24 that neither libvirt nor this computer uses. The name
-// decides where the search starts, so a network made again gets the same one.
-func (c *conn) freeSubnet(name string) (netip.Prefix, error) {
-	networks, err := c.listNetworks()
-	if err != nil {
-		return netip.Prefix{}, err
-	}
-	var used []netip.Prefix
-	for _, n := range networks {
-		used = append(used, n.CIDR)
-	}
-	local, _ := net.InterfaceAddrs()
-	for _, addr := range local {
-		if prefix, err := netip.ParsePrefix(addr.String()); err == nil {
-			used = append(used, prefix)
-		}
-	}
-	start := crc32.ChecksumIEEE([]byte(name))
-	for i := range uint32(256) {
-		subnet := netip.PrefixFrom(netip.AddrFrom4([4]byte{10, 213, byte(start + i), 0}), 24)
-		if !slices.ContainsFunc(used, subnet.Overlaps) {
-			return subnet, nil
-		}
-	}
-	return netip.Prefix{}, machine.Argf("cidr", "no subnet of 10.213.0.0/16 is free: set cidr")
+	slices.Sort(users.running)
+	slices.Sort(users.foreign)
+	return users, err
 }
 
 // CreateNetwork implements machine.Networks.
@@ -213,10 +140,10 @@ func (d *Driver) CreateNetwork(ctx context.Context, want machine.Network) (machi
 	if err != nil {
 		return machine.Network{}, err
 	}
-	defer c.locks.lock("networks")()
-	holder, err := c.checkNewNetwork(want)
-	if holder != nil {
-		err = &machine.ArgError{Arg: "name", Err: holder}
+	defer c.locks.lock(networksLock)()
+	var plan machine.Plan
+	if err = c.checkNewNetwork(&plan, want); plan.Holder != nil {
+		err = &machine.ArgError{Arg: "name", Err: plan.Holder}
 	} else if err == nil && !want.CIDR.IsValid() {
 		want.CIDR, err = c.freeSubnet(want.Name)
 	}
@@ -236,7 +163,7 @@ func (d *Driver) CreateNetwork(ctx context.Context, want machine.Network) (machi
 		return machine.Network{}, err
 	}
 	def := newNetwork(want.Name, want.UUID)
-	putMarker(def, mark)
+	putMarker(def, markNetwork(mark, want))
 	setNetwork(def, machine.Network{}, want)
 	made, err := c.defineNetwork(def, want)
 	if err != nil {
@@ -269,11 +196,14 @@ func (c *conn) defineNetwork(def *etree.Element, want machine.Network) (machine.
 func (c *conn) startNetwork(n network) error {
 	if err := c.rpc.NetworkCreate(n.handle); err != nil {
 		// Another machine may have started it meanwhile.
-		if active, _ := c.rpc.NetworkIsActive(n.handle); active != 1 {
-			return fmt.Errorf("network %q did not start; the host needs dnsmasq and a firewall tool, and %s must be free there: %w", n.Name, n.CIDR, err)
+		if active, _ := c.rpc.NetworkIsActive(n.handle); active == 1 {
+			return c.refreshFence()
+		} else if n.Mode == machine.Bridged {
+			return fmt.Errorf("network %q did not start; its uplink, %s, must be a bridge of the host: %w", n.Name, n.Uplink, err)
 		}
+		return fmt.Errorf("network %q did not start; the host needs dnsmasq and a firewall tool, and %s must be free there: %w", n.Name, n.CIDR, err)
 	}
-	return nil
+	return c.refreshFence()
 }
 
 // UpdateNetwork implements machine.Networks.
@@ -282,18 +212,38 @@ func (d *Driver) UpdateNetwork(ctx context.Context, want machine.Network) (machi
 	if err != nil {
 		return machine.Network{}, err
 	}
-	defer c.locks.lock("networks")()
-	have, err := c.lookupNetwork(want.UUID)
+	now, err := c.changeNetwork(want)
 	if err != nil {
-		return machine.Network{}, err
+		return now, err
 	}
-	restart, err := c.checkNetworkChange(have, want)
+	users, err := c.networkUsers(network{Network: now})
+	for _, id := range users.own {
+		err = errors.Join(err, d.guardByID(ctx, id))
+	}
+	return now, err
+}
+
+func (c *conn) changeNetwork(want machine.Network) (machine.Network, error) {
+	defer c.locks.lock(networksLock)()
+	have, err := c.lookupNetwork(want.UUID)
+	if err == nil {
+		err = c.checkNetworkChange(new(machine.Plan), have, want)
+	}
 	if err != nil {
 		return machine.Network{}, err
 	}
 	def := have.def.Copy()
 	setNetwork(def, have.Network, want)
-	if restart && have.Running {
+	if mark := markNetwork(have.Owner, want); have.marked() {
+		putMarker(def, mark)
+	} else if !mark.isBare() {
+		// An imported network gets a marker once there is something to keep in it.
+		if mark.Marker, err = c.cfg.Project.NewMarker(have.UUID); err != nil {
+			return machine.Network{}, err
+		}
+		putMarker(def, mark)
+	}
+	if needsRestart(have.Network, want) && have.Running {
 		if err := c.rpc.NetworkDestroy(have.handle); err != nil {
 			return machine.Network{}, fmt.Errorf("cannot stop it: %w", err)
 		}
@@ -312,19 +262,22 @@ func (d *Driver) DeleteNetwork(ctx context.Context, id string) error {
 	if err != nil {
 		return err
 	}
-	defer c.locks.lock("networks")()
+	defer c.locks.lock(networksLock)()
 	// This project's own machines do not count: when one apply drops a network
 	// and the NICs on it, the engine deletes the network first.
 	if n, err := c.lookupNetwork(id); err == nil {
-		running, foreign, err := c.networkUsers(n)
+		users, err := c.networkUsers(n)
 		if err != nil {
 			return err
-		} else if len(foreign) > 0 {
-			return fmt.Errorf("machines that this project did not make are on it (%s): move them to another network first", wording.ListOrNone(foreign))
+		} else if len(users.foreign) > 0 {
+			return fmt.Errorf("machines that this project did not make are on it (%s): move them to another network first", wording.ListOrNone(users.foreign))
 		}
-		if len(running) > 0 {
-			c.notify("network "+n.Name, fmt.Sprintf("it is going away under %s, which must restart to join another", wording.ListOrNone(running)))
+		if len(users.running) > 0 {
+			c.notify("network "+n.Name, fmt.Sprintf("it is going away under %s, which must restart to join another", wording.ListOrNone(users.running)))
 		}
+	}
+	if err := c.dropFilters(ctx, "", nil); err != nil {
+		return err
 	}
 	return c.deleteNetwork(id)
 }
@@ -339,6 +292,9 @@ func (c *conn) deleteNetwork(id string) error {
 	}
 	if err != nil && !errors.Is(err, machine.ErrNotFound) {
 		return fmt.Errorf("cannot delete it: %w", err)
+	}
+	if err := c.refreshFence(); err != nil {
+		return err
 	}
 	return c.forget("network", id)
 }

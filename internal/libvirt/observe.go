@@ -252,7 +252,7 @@ func (c *conn) spec(g *guest) (machine.Spec, error) {
 		Name: textAt(g.def, "name"), Kind: c.kind(), Privileged: c.containers && rootOf(g.def).uid == 0, Image: m.Image,
 		CPUs: cpus, Memory: (size.Bytes(kib) * size.KiB).RoundUp(),
 		Disk: c.capacity(g, m.Root), Disks: map[string]machine.Disk{}, Storage: m.Root.Volume.Pool,
-		Firmware: firmwareOf(g.def), Linked: m.Linked, DNS: m.DNS,
+		Firmware: firmwareOf(g.def), Linked: m.Linked, DNS: m.DNS, Firewall: m.Firewall,
 		Running: g.state == machine.Running, Autostart: new(enabled == 1), Description: new(textAt(g.def, "description")),
 		LibvirtXML: m.Fragment, Settings: m.Settings, Nodes: m.Cluster.Nodes, Spread: m.Cluster.Spread, Proxmox: m.Cluster.Proxmox,
 	}
@@ -305,6 +305,9 @@ func (d *Driver) Get(ctx context.Context, id string) (machine.Machine, error) {
 	}
 	m.Addresses, m.SSH = c.reach(g)
 	m.Owner, m.Untidy = g.marker.Marker, c.untidy(ctx, g)
+	if m.Unguarded, err = c.unguarded(g); err != nil {
+		return m, err
+	}
 	m.Incomplete, err = c.incomplete(ctx, g)
 	return m, err
 }

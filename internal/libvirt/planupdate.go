@@ -63,6 +63,10 @@ func (d *Driver) prepare(ctx context.Context, id string, want machine.Spec, hint
 			return nil, err
 		}
 	}
+	if err := c.checkGuard(&u.Plan, g, want, u.wantLinks, hints); err != nil {
+		return u, err
+	}
+	u.rewriteSeed = u.rewriteSeed || u.seedIsStale()
 	return u, u.check(ctx)
 }
 

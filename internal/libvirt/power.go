@@ -102,7 +102,7 @@ func (c *conn) start(g *guest) (err error) {
 	if g.state != machine.Running {
 		return fmt.Errorf("machine %q is %s straight after its start: see libvirt's log for it on the host", g.dom.Name, g.state)
 	}
-	return nil
+	return c.confirmFilters(g)
 }
 
 func (c *conn) boot(g *guest) error {
@@ -118,11 +118,14 @@ func (c *conn) boot(g *guest) error {
 			return err
 		}
 	}
+	if err := c.guard(g); err != nil {
+		return err
+	}
 	var flags virt.DomainCreateFlags
 	if g.marker.FreshNVRAM && c.host.version >= versionResetNVRAM {
 		flags = virt.DomainStartResetNvram
 	}
-	_, err := c.rpc.DomainCreateWithFlags(g.dom, uint32(flags))
+	err := insist(lostFirewallRace, func() error { _, err := c.rpc.DomainCreateWithFlags(g.dom, uint32(flags)); return err })
 	for tries := 0; err != nil && strings.Contains(err.Error(), "host forwarding rule") && tries < 5; tries++ {
 		if err := c.movePort(g); err != nil {
 			return err

@@ -30,6 +30,8 @@ type seedRecord struct {
 	// The guest's SSH host key.
 	PrivateKey string `json:"private_host_key"`
 	PublicKey  string `json:"public_host_key"`
+	// Network is the networkDigest of what the guest was told.
+	Network string `json:"network,omitempty"`
 }
 
 // readRecord returns nil if g has no seed of ours.
@@ -114,11 +116,11 @@ func pinsHostKey(inputs cloudinit.Inputs) bool {
 
 // buildSeed returns the ISO, or a container's script, for a machine with marker m.
 func (c *conn) buildSeed(m marker, record seedRecord) ([]byte, error) {
-	nics, dns, err := c.guestNetwork(m.Links, m.DNS)
+	nics, dns, err := c.seedNetwork(m)
 	if err != nil {
 		return nil, err
 	}
-	record.Version = recordVersion
+	record.Version, record.Network = recordVersion, networkDigest(nics, dns)
 	data, err := json.Marshal(record)
 	if err != nil {
 		return nil, err

@@ -50,6 +50,7 @@ func (u *update) stage(ctx context.Context) (*staged, error) {
 	m := &next.marker
 	m.Links, m.DNS, m.Linked, m.Fragment, m.Settings = u.wantLinks, u.want.DNS, u.want.Linked, u.want.LibvirtXML, u.want.Settings
 	m.Cluster, m.Deleting = cluster{u.want.Nodes, u.want.Spread, u.want.Proxmox}, false
+	m.Firewall = u.want.Firewall
 	m.FreshNVRAM = m.FreshNVRAM || u.firmware && u.want.Firmware != machine.BIOS
 	if m.Adopted {
 		m.User = u.want.CloudInit.User

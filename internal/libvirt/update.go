@@ -83,6 +83,9 @@ func (u *update) run(ctx context.Context) error {
 	if err := u.commit(next); err != nil {
 		return err
 	}
+	if err := u.guard(g); err != nil {
+		return err
+	}
 	if err := u.adjustDrives(ctx); err != nil {
 		return err
 	}

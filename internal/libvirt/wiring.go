@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"net/netip"
+	"slices"
 	"strings"
 
 	"github.com/guestform/guestform/internal/machine"
@@ -26,10 +27,15 @@ func (d *Driver) Wiring(ctx context.Context) (machine.Wiring, error) {
 		if n.Bridge != "" {
 			w.Bridges[n.Name] = n.Bridge
 		}
+		if n.Mode == machine.Bridged {
+			// The host has no address on it, and gives out none.
+			continue
+		}
 		if n.CIDR.IsValid() {
 			w.Hosts = append(w.Hosts, machine.HostAddress{Node: c.host.name, Bridge: n.Bridge, Network: n.Name, Address: netip.PrefixFrom(n.Gateway, n.CIDR.Bits())})
 		}
-		w.Leases = append(w.Leases, n.reservations()...)
+		// Those of guestform's machines go with them, or give way to a static address.
+		w.Leases = append(w.Leases, slices.DeleteFunc(n.reservations(), n.madeReservation)...)
 		if !n.Running || !n.CIDR.IsValid() {
 			continue
 		}

@@ -1,0 +1,148 @@
+package libvirt
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"net"
+	"net/netip"
+	"slices"
+
+	"github.com/guestform/guestform/internal/machine"
+	"github.com/guestform/guestform/internal/wording"
+)
+
+// PlanNetwork implements machine.Networks.
+func (d *Driver) PlanNetwork(ctx context.Context, want machine.Network) (plan machine.Plan, err error) {
+	c, err := d.connect(ctx)
+	if err != nil {
+		return plan, err
+	}
+	if want.UUID == "" {
+		err = c.checkNewNetwork(&plan, want)
+		return plan, err
+	}
+	have, err := c.lookupNetwork(want.UUID)
+	if err == nil {
+		err = c.checkNetworkChange(&plan, have, want)
+	}
+	return plan, err
+}
+
+func (c *conn) checkNewNetwork(plan *machine.Plan, want machine.Network) error {
+	if c.cfg.Target.Session() {
+		return fmt.Errorf("%s cannot make networks, which takes root: use qemu:///system, or leave networks unset for user-mode networking", c.URL())
+	}
+	var faults machine.Faults
+	faults.Add(c.checkNetwork(plan, network{}, want))
+	if want.Name == "" || faults.Add(checkName(want.Name)) {
+		return faults.Err()
+	}
+	n, err := c.lookupNetwork(want.Name)
+	if errors.Is(err, machine.ErrNotFound) {
+		faults.Add(c.checkSubnet(want, true))
+	} else if !faults.Add(err) {
+		plan.Holder = &machine.NameTakenError{What: "network", Name: want.Name, URL: c.URL(), ID: want.Name, Ours: c.ownsNetwork(n), Marked: n.Owner.Project != ""}
+	}
+	return faults.Err()
+}
+
+// checkNetwork refuses what this host cannot give a network that is now have.
+func (c *conn) checkNetwork(plan *machine.Plan, have network, want machine.Network) error {
+	var faults machine.Faults
+	faults.Add(c.checkNodes("nodes", want.Nodes...))
+	if want.Uplink != "" && want.Uplink != have.Uplink && c.lacksBridge(want.Uplink) {
+		faults.Add(machine.Argf("uplink", "this host has no bridge %q: `ip link show type bridge` lists those it has", want.Uplink))
+	}
+	if err := c.checkVLAN(link{VLAN: want.VLAN}); err != nil && !have.tagsVLANs {
+		faults.Add(&machine.ArgError{Arg: "vlan", Err: err})
+	}
+	if want.Isolate {
+		have.VLAN = want.VLAN
+		if want.Uplink != have.Uplink {
+			have.Bridge = want.Uplink
+		}
+		if err := c.checkFiltering(plan, link{Network: want.Name}, have); err != nil {
+			faults.Add(&machine.ArgError{Arg: "isolate", Err: err})
+		}
+	}
+	return faults.Err()
+}
+
+// checkSubnet refuses a subnet that a running network has. While planning, this
+// project's own are passed over: the plan may be about to remove them.
+func (c *conn) checkSubnet(want machine.Network, planning bool) error {
+	networks, err := c.listNetworks()
+	for _, n := range networks {
+		// The host routes neither, and two projects may well share one LAN.
+		outside := n.Mode == machine.Bridged && want.Mode == machine.Bridged
+		if n.Running && !outside && n.UUID != want.UUID && n.CIDR.Overlaps(want.CIDR) && (!planning || !c.ownsNetwork(n)) {
+			return machine.Argf("cidr", "%s overlaps %s of network %q: choose another subnet, or leave cidr unset for a free one", want.CIDR, n.CIDR, n.Name)
+		}
+	}
+	return err
+}
+
+// needsRestart reports whether libvirt takes up a change only when the network starts.
+func needsRestart(have, want machine.Network) bool {
+	if want.Mode != have.Mode || want.Uplink != have.Uplink || want.VLAN != have.VLAN {
+		return true
+	}
+	return want.Mode != machine.Bridged && (want.CIDR != have.CIDR || want.DHCP != have.DHCP || want.Domain != have.Domain)
+}
+
+func (c *conn) checkNetworkChange(plan *machine.Plan, have network, want machine.Network) error {
+	if err := c.checkNetwork(plan, have, want); err != nil {
+		return err
+	}
+	restart := needsRestart(have.Network, want)
+	if restart || want.CIDR != have.CIDR {
+		if err := c.checkSubnet(want, true); err != nil {
+			return err
+		}
+	}
+	users, err := c.networkUsers(have)
+	if err != nil {
+		return err
+	}
+	if restart && len(users.running) > 0 {
+		return fmt.Errorf("this change restarts the network, which would cut off %s: stop them first, with `guestform stop`", wording.ListOrNone(users.running))
+	}
+	if len(users.running) > 0 && (want.Domain != have.Domain || want.Gateway.IsValid() && want.Gateway != have.Gateway) {
+		plan.Notef(fmt.Sprintf("The running machines on network %q keep its old gateway and domain", have.Name),
+			"For %s to take up the new ones, run `guestform stop` and apply again.", wording.ListOrNone(users.running))
+	}
+	if want.Isolate && len(users.foreign) > 0 {
+		plan.Notef(fmt.Sprintf("isolate does not cover every machine on network %q", have.Name),
+			"This project sets the filters of its own machines only, and not those of %s.", wording.ListOrNone(users.foreign))
+	}
+	return nil
+}
+
+// freeSubnet picks a /24 that neither libvirt nor this computer uses. The name
+// decides where the search starts, so a network made again gets the same one.
+func (c *conn) freeSubnet(name string) (netip.Prefix, error) {
+	networks, err := c.listNetworks()
+	if err != nil {
+		return netip.Prefix{}, err
+	}
+	var used []netip.Prefix
+	for _, n := range networks {
+		used = append(used, n.CIDR)
+	}
+	local, _ := net.InterfaceAddrs()
+	for _, addr := range local {
+		if prefix, err := netip.ParsePrefix(addr.String()); err == nil {
+			used = append(used, prefix)
+		}
+	}
+	start := crc32.ChecksumIEEE([]byte(name))
+	for i := range uint32(256) {
+		subnet := netip.PrefixFrom(netip.AddrFrom4([4]byte{10, 213, byte(start + i), 0}), 24)
+		if !slices.ContainsFunc(used, subnet.Overlaps) {
+			return subnet, nil
+		}
+	}
+	return netip.Prefix{}, machine.Argf("cidr", "no subnet of 10.213.0.0/16 is free: set cidr")
+}
