@@ -30,6 +30,9 @@ type Config struct {
 	// Password is set, they come from GUESTFORM_TOKEN and GUESTFORM_PASSWORD. User
 	// defaults to GUESTFORM_USER.
 	Token, User, Password string
+	// Ticket, CSRF and MinTLS are as in api.Config. Only dialects have them.
+	Ticket, CSRF string
+	MinTLS       uint16
 	// At most one of these says which Proxmox certificates to trust. If none does,
 	// they come from GUESTFORM_CA_FILE, GUESTFORM_FINGERPRINT and GUESTFORM_INSECURE.
 	CAFile, Fingerprint string

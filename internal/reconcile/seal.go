@@ -2,6 +2,7 @@ package reconcile
 
 import (
 	"crypto/pbkdf2"
+	"crypto/rand"
 	"crypto/sha256"
 	"fmt"
 	"regexp"
@@ -33,6 +34,12 @@ func Matches(stored, text string) bool {
 	salt, _, _ := strings.Cut(strings.TrimPrefix(stored, sealPrefix), ":")
 	return stored == seal(text, salt)
 }
+
+// SealSecret returns the seal of a text whose every byte counts, such as a password.
+func SealSecret(secret string) string { return seal(fmt.Sprintf("x%x", secret), rand.Text()) }
+
+// MatchesSecret reports whether stored is a seal of secret.
+func MatchesSecret(stored, secret string) bool { return Matches(stored, fmt.Sprintf("x%x", secret)) }
 
 // MatchesKeys reports whether stored, a list of keys or its seal, grants the same as keys.
 func MatchesKeys(stored, keys []string) bool {

@@ -19,6 +19,7 @@ type Call struct {
 	Type string
 	// Private is saved with what a hook leaves in it.
 	Private Private
+	Change  Change
 
 	codec
 	source string

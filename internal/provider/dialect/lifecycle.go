@@ -20,6 +20,7 @@ func (s *server) ReadResource(ctx context.Context, req *tfprotov6.ReadResourceRe
 	}
 	resp := &tfprotov6.ReadResourceResponse{NewState: req.CurrentState, Private: req.Private}
 	if private := c.open(req.Private); c.online() && !c.failed() {
+		c.behold(req.CurrentState, nil, nil)
 		read, err := c.sdk.ReadResource(c.in(ctx), &tfprotov5.ReadResourceRequest{TypeName: sdkName, CurrentState: c.down(req.CurrentState), Private: private})
 		if err != nil {
 			return nil, err
@@ -74,13 +75,16 @@ func (s *server) PlanResourceChange(ctx context.Context, req *tfprotov6.PlanReso
 		Config: c.down(req.Config), PriorPrivate: private,
 	}
 	resp := c.plan(ctx, ask, req)
+	c.rewrite(req, resp)
 	// Only the SDK's answer tells a change from a difference in spelling, so it is asked twice.
 	changed := !c.failed() && !c.value(resp.PlannedState).Equal(prior)
 	remade := !prior.IsNull() && c.Guest != nil && c.Private.Incomplete
 	replaced := !prior.IsNull() && len(resp.RequiresReplace) > 0
 	if changed && !remade && !replaced && c.Plan != nil && len(c.verdict.Faults) == 0 && !c.opts.Unchecked && c.online() {
 		c.checking = true
-		resp = c.plan(ctx, ask, req)
+		if again := c.plan(ctx, ask, req); c.Rewrite == nil {
+			resp = again
+		}
 	}
 	switch {
 	case remade:
@@ -163,6 +167,7 @@ func (s *server) ApplyResourceChange(ctx context.Context, req *tfprotov6.ApplyRe
 		TypeName: sdkName, PriorState: c.down(req.PriorState), PlannedState: c.down(req.PlannedState), Config: c.down(req.Config), PlannedPrivate: c.open(req.PlannedPrivate),
 	}
 	if !c.failed() && c.connected() {
+		c.behold(req.PriorState, req.Config, req.PlannedState)
 		applied, err := c.sdk.ApplyResourceChange(c.in(ctx), ask)
 		if err != nil {
 			return nil, err

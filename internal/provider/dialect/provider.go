@@ -56,6 +56,10 @@ type Resource struct {
 
 	// Customize adjusts every plan, without the hypervisor.
 	Customize func(ctx context.Context, c *Call, d *schema.ResourceDiff) error
+	// Rewrite may edit c.Change.Planned, after Customize and without the hypervisor, where
+	// the SDK cannot: in nested blocks. It returns the top-level arguments that force a
+	// replacement. The hooks of such a type read c.Change, not the SDK's values.
+	Rewrite func(c *Call) (replace []string, err error)
 	// Plan checks a create or a change against the hypervisor, after Customize. It is
 	// not called when nothing changes. The notes of its answer become warnings, and
 	// the arguments in Replace force a replacement.

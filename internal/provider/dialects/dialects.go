@@ -3,6 +3,7 @@ package dialects
 
 import (
 	"github.com/guestform/guestform/internal/project"
+	"github.com/guestform/guestform/internal/provider/bpg"
 	"github.com/guestform/guestform/internal/provider/dialect"
 )
 
@@ -10,6 +11,7 @@ import (
 func declarations() map[project.Dialect]func() *dialect.Provider {
 	return map[project.Dialect]func() *dialect.Provider{
 		// A provider is listed with all of its lines, or not at all.
+		project.BPG: bpg.Provider,
 	}
 }
 

@@ -40,6 +40,10 @@ type Config struct {
 	// Token has the form "USER@REALM!NAME=SECRET".
 	Token          string
 	User, Password string
+	// Ticket and CSRF are those of a login made elsewhere, in place of the above.
+	Ticket, CSRF string
+	// MinTLS raises the oldest version of TLS that is accepted above 1.2.
+	MinTLS uint16
 	// CAFile holds the certificates to trust in place of the system's.
 	CAFile string
 	// Fingerprint is the SHA-256 fingerprint of the certificate to trust. With

@@ -41,6 +41,12 @@ func newLogin(cfg Config) (*login, error) {
 		return &login{name: parts[1], token: token}, nil
 	case token != "":
 		return nil, errors.New(`the token must have the form "USER@REALM!NAME=SECRET"; in a shell, put it in single quotes`)
+	case cfg.Ticket != "":
+		fields := strings.Split(cfg.Ticket, ":")
+		if len(fields) < 3 {
+			return nil, errors.New(`the ticket must have the form "PVE:USER@REALM:...", as /access/ticket gives it`)
+		}
+		return &login{name: fields[1], ticket: ticket{Ticket: cfg.Ticket, CSRF: cfg.CSRF}}, nil
 	case cfg.User == "" || cfg.Password == "":
 		return nil, errors.New("no Proxmox login is given: set token or GUESTFORM_TOKEN, which `guestform proxmox setup` makes, or else a user and a password")
 	case !strings.Contains(cfg.User, "@"):
@@ -53,12 +59,18 @@ func (l *login) secret() string {
 	if l.token != "" {
 		return strings.TrimPrefix(l.token, l.name+"=")
 	}
+	if l.password == "" {
+		return l.ticket.Ticket
+	}
 	return l.password
 }
 
 func (l *login) rejected() string {
 	if l.token != "" {
 		return fmt.Sprintf("Proxmox does not accept the token %s: its secret is wrong, or it has expired or been deleted. `guestform proxmox setup` makes a new one", l.name)
+	}
+	if l.password == "" {
+		return fmt.Sprintf("Proxmox does not accept the ticket of %s, which lasts two hours: get a new one, with its CSRF token", l.name)
 	}
 	return fmt.Sprintf("Proxmox does not accept the login of %s: check the password and the realm", l.name)
 }
@@ -71,7 +83,7 @@ func (l *login) sign(ctx context.Context, c *Client, header http.Header) error {
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if time.Now().After(l.expires) {
+	if l.password != "" && time.Now().After(l.expires) {
 		var t ticket
 		err := c.Repeat(ctx, func() (err error) {
 			t, err = decode[ticket](c.send(ctx, request{
@@ -97,5 +109,5 @@ func (l *login) expire() bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.expires = time.Time{}
-	return l.token == ""
+	return l.password != ""
 }

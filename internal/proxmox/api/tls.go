@@ -14,7 +14,7 @@ import (
 )
 
 func tlsConfig(cfg Config) (*tls.Config, error) {
-	trust := &tls.Config{MinVersion: tls.VersionTLS12, ClientSessionCache: tls.NewLRUClientSessionCache(0)}
+	trust := &tls.Config{MinVersion: max(tls.VersionTLS12, cfg.MinTLS), ClientSessionCache: tls.NewLRUClientSessionCache(0)}
 	switch {
 	case cfg.Insecure && (cfg.CAFile != "" || cfg.Fingerprint != ""), cfg.CAFile != "" && cfg.Fingerprint != "":
 		return nil, errors.New("ca_file, fingerprint and insecure exclude each other: set only one, counting their GUESTFORM_ variables")

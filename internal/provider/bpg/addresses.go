@@ -1,0 +1,163 @@
+package bpg
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"net/netip"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/hashicorp/terraform-plugin-sdk/v2/helper/schema"
+
+	"github.com/guestform/guestform/internal/machine"
+	"github.com/guestform/guestform/internal/provider/dialect"
+	"github.com/guestform/guestform/internal/proxmox"
+)
+
+const (
+	defaultAgentTimeout = "15m"
+	// A container has containerGlance to get an address, or containerPatience with wait_for_ip.
+	containerGlance   = 10 * time.Second
+	containerPatience = 2 * time.Minute
+	// addressLife is how long a refresh trusts the addresses that a guest gave since it booted.
+	addressLife = 10 * time.Minute
+)
+
+func hasAgent(g proxmox.Guest) bool { return g.Value("agent").Bool("enabled") }
+
+// answered reports whether a VM's agent had answered when its state was written.
+func answered(state value) bool { return state.has("network_interface_names") }
+
+// reports is true of a guest that can be asked for its addresses, and is to be.
+func (t *guestType) reports(g proxmox.Guest, values value) bool {
+	if t.kind == machine.Container {
+		return g.State == machine.Running && len(g.Keys("net")) > 0
+	}
+	return g.State == machine.Running && hasAgent(g) && !values.get("agent.wait_for_ip.disabled").bool()
+}
+
+func (t *guestType) refreshAddresses(ctx context.Context, c *dialect.Call, d *schema.ResourceData, g proxmox.Guest, prior value) error {
+	if !t.reports(g, prior) {
+		return t.storeAddresses(c, d, g, nil)
+	}
+	seen, _ := strconv.ParseInt(c.Private.Notes[seenNote], 10, 64) // never, if there is no note
+	age := time.Since(time.Unix(seen, 0))
+	if age < min(g.Uptime, addressLife) {
+		return nil
+	}
+	interfaces, err := driverOf(c).Interfaces(ctx, g)
+	if err != nil && t.reportedAddress(dialect.Of(d)) != "" {
+		// An agent that is busy or restarting says nothing about the addresses.
+		return ctx.Err()
+	}
+	return t.storeAddresses(c, d, g, interfaces)
+}
+
+func (t *guestType) awaitAddresses(ctx context.Context, c *dialect.Call, d *schema.ResourceData, g proxmox.Guest, planned value) error {
+	return t.storeAddresses(c, d, g, t.await(ctx, c, g, planned))
+}
+
+// await waits for a guest's addresses. A guest that gives none is still made, so that is a warning.
+func (t *guestType) await(ctx context.Context, c *dialect.Call, g proxmox.Guest, planned value) []proxmox.Interface {
+	if !t.reports(g, planned) {
+		return nil
+	}
+	asked, fix := planned.get("agent.wait_for_ip"), "Install qemu-guest-agent in it, raise agent.timeout, or set agent.enabled = false."
+	timeout, _ := time.ParseDuration(cmp.Or(planned.get("agent.timeout").text(), defaultAgentTimeout)) // it has been checked
+	if t.kind == machine.Container {
+		asked, timeout, fix = planned.get("wait_for_ip"), containerGlance, "Check its ip_config, and the DHCP server on its bridge."
+		if !asked.isUnset() {
+			timeout = containerPatience
+		} else if !slices.ContainsFunc(g.Keys("net"), func(key string) bool { return expectsAddress(g, key) }) {
+			return nil
+		}
+	}
+	wait := proxmox.AddressWait{IPv4: asked.get("ipv4").bool(), IPv6: asked.get("ipv6").bool(), Timeout: max(timeout, time.Second)}
+	interfaces, err := driverOf(c).AwaitAddresses(ctx, g, wait)
+	if err != nil {
+		c.Warn(labelOf(g)+" has reported no address", "%s. %s", strings.TrimRight(err.Error(), "."), fix)
+	}
+	return interfaces
+}
+
+func expectsAddress(g proxmox.Guest, key string) bool {
+	nic := g.Value(key)
+	return cmp.Or(nic["ip"], "manual") != "manual" || cmp.Or(nic["ip6"], "manual") != "manual"
+}
+
+func (t *guestType) storeAddresses(c *dialect.Call, d *schema.ResourceData, g proxmox.Guest, interfaces []proxmox.Interface) error {
+	delete(c.Private.Notes, seenNote)
+	// Only a complete answer is trusted for a while.
+	if slices.ContainsFunc(interfaces, func(nic proxmox.Interface) bool {
+		return slices.ContainsFunc(nic.Addresses, func(p netip.Prefix) bool { return p.Addr().Is4() && p.Addr().IsGlobalUnicast() })
+	}) {
+		c.Private.Notes[seenNote] = fmt.Sprint(time.Now().Unix())
+	}
+	if t.kind == machine.Container {
+		return dialect.Store(d, containerAddresses(interfaces))
+	}
+	return dialect.Store(d, vmAddresses(g, interfaces))
+}
+
+// vmAddresses has a list of addresses for each of the guest's interfaces, loopback included.
+func vmAddresses(g proxmox.Guest, interfaces []proxmox.Interface) map[string]any {
+	var names, macs []string
+	ipv4, ipv6 := make([][]string, len(interfaces)), make([][]string, len(interfaces))
+	for i, nic := range interfaces {
+		names, macs = append(names, nic.Name), append(macs, strings.ToUpper(nic.MAC))
+		for _, prefix := range nic.Addresses {
+			if address := prefix.Addr(); address.Is4() {
+				ipv4[i] = append(ipv4[i], address.String())
+			} else {
+				ipv6[i] = append(ipv6[i], address.String())
+			}
+		}
+	}
+	if len(interfaces) == 0 {
+		for i := range viewOf(g).next("net") {
+			macs = append(macs, g.Value(fmt.Sprint("net", i))["macaddr"])
+		}
+	}
+	return map[string]any{"ipv4_addresses": ipv4, "ipv6_addresses": ipv6, "network_interface_names": names, "mac_addresses": macs}
+}
+
+// containerAddresses has the first address of each version, by interface.
+func containerAddresses(interfaces []proxmox.Interface) map[string]any {
+	ipv4, ipv6 := map[string]string{}, map[string]string{}
+	for _, nic := range interfaces {
+		for _, prefix := range nic.Addresses {
+			first := ipv6
+			if prefix.Addr().Is4() {
+				first = ipv4
+			}
+			if nic.Name != "lo" && first[nic.Name] == "" {
+				first[nic.Name] = prefix.Addr().String()
+			}
+		}
+	}
+	return map[string]any{"ipv4": ipv4, "ipv6": ipv6}
+}
+
+// reportedAddress returns the first address in a state by which the guest can be reached.
+func (t *guestType) reportedAddress(v dialect.Values) string {
+	for _, name := range t.addresses[:2] {
+		var all []string
+		byName := v.Map(name)
+		for _, nic := range slices.Sorted(maps.Keys(byName)) {
+			all = append(all, byName[nic])
+		}
+		for i := range v.Texts(name) {
+			all = append(all, v.Texts(fmt.Sprint(name, ".", i))...)
+		}
+		for _, text := range all {
+			if address, err := netip.ParseAddr(text); err == nil && address.IsGlobalUnicast() {
+				return text
+			}
+		}
+	}
+	return ""
+}

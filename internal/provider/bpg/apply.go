@@ -1,0 +1,228 @@
+package bpg
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/hashicorp/terraform-plugin-sdk/v2/helper/schema"
+
+	"github.com/guestform/guestform/internal/machine"
+	"github.com/guestform/guestform/internal/provider/dialect"
+	"github.com/guestform/guestform/internal/proxmox"
+	"github.com/guestform/guestform/internal/proxmox/api"
+	"github.com/guestform/guestform/internal/reconcile"
+)
+
+// creation returns the planned guest in the driver's terms.
+func (t *guestType) creation(ctx context.Context, c *dialect.Call) (*change, error) {
+	planned := value{c.Change.Planned}
+	clone, archive := planned.get("clone"), planned.get("operating_system.template_file_id")
+	source := proxmox.Source{Archive: archive.text(), Unknown: isOpen(clone) || archive.isUnknown()}
+	var original proxmox.Guest
+	if id := clone.get("vm_id").int(); id != 0 {
+		source.Clone = &proxmox.Clone{VMID: id, Node: clone.get("node_name").text(), Linked: clone.get("full").raw == false, Storage: clone.get("datastore_id").text()}
+		var err error
+		// The driver explains an original that is missing, which the same apply may also make yet.
+		if original, err = driverOf(c).ReadGuest(ctx, proxmox.Ref{VMID: id, Kind: t.kind}); err != nil && !errors.Is(err, machine.ErrNotFound) {
+			return nil, machine.Argf("clone.0.vm_id", "cannot read the template, guest %d: %w", id, err)
+		} else if err == nil && planned.get("unprivileged").bool() && !original.Config.Bool("unprivileged") {
+			return nil, machine.Argf("unprivileged", "container %d is privileged, and so is each clone of it: clone an unprivileged one, or remove unprivileged", id)
+		}
+	}
+	asked, err := t.translate(value{}, planned, original)
+	if err != nil {
+		return nil, err
+	}
+	if account := planned.get("initialization.user_account"); t.kind == machine.Container {
+		source.Params = api.Params{}
+		for param, text := range map[string]string{"password": account.get("password").text(), "ssh-public-keys": arg{shape: isList, separator: "\n"}.textOf(account.get("keys"))} {
+			if text != "" {
+				source.Params[param] = text
+			}
+		}
+	}
+	asked.Source, asked.RandomIDs = source, randomIDs(c.Settings)
+	t.complete(c, asked, planned, original)
+	return asked, nil
+}
+
+// alteration returns the planned change in the driver's terms.
+func (t *guestType) alteration(ctx context.Context, c *dialect.Call, ref proxmox.Ref) (*change, error) {
+	prior, planned := value{c.Change.Prior}, value{c.Change.Planned}
+	live, err := driverOf(c).ReadGuest(ctx, ref)
+	if err != nil {
+		return nil, err
+	}
+	asked, err := t.translate(prior, planned, live)
+	if err != nil {
+		return nil, err
+	}
+	t.complete(c, asked, planned, live)
+	if asked.Migrate = planned.get("node_name").text() != "" && !planned.get("node_name").equal(prior.get("node_name")); !asked.Migrate {
+		asked.Nodes = nil
+	}
+	return asked, nil
+}
+
+// complete adds what is not a key.
+func (t *guestType) complete(c *dialect.Call, asked *change, planned value, live proxmox.Guest) {
+	if node := planned.get("node_name").text(); node != "" {
+		asked.Nodes = []string{node}
+	}
+	if asked.Template {
+		asked.Power = proxmox.PowerOff
+	} else if planned.get("started").bool() {
+		asked.Power = proxmox.PowerOn
+	}
+	if planned.get("reboot_after_update").raw == false {
+		asked.Restart = proxmox.RestartLater
+	}
+	asked.Shutdown = t.grace(planned, hasAgent(live) && answered(value{c.Change.Prior}))
+	for slot, image := range asked.images {
+		disk := asked.Disks[slot]
+		storage, format := disk.Storage, cmp.Or(disk.Format, "qcow2")
+		disk.Import = func(ctx context.Context, node string, vmid int) (string, error) {
+			return importImage(ctx, c, node, vmid, image, storage, format)
+		}
+		asked.Disks[slot] = disk
+	}
+}
+
+// limit adds up the timeouts with these names.
+func limit(values value, names ...string) (sum time.Duration) {
+	for _, name := range names {
+		sum += time.Duration(values.get("timeout_"+name).int()) * time.Second
+	}
+	return sum
+}
+
+// grace is how long a guest has to shut down. A VM whose agent has never answered may not hear the request at all.
+func (t *guestType) grace(values value, listens bool) time.Duration {
+	switch {
+	case t.kind == machine.Container:
+		return max(limit(values, "delete")-5*time.Second, time.Second)
+	case listens:
+		return max(limit(values, "shutdown_vm"), time.Second)
+	}
+	return min(max(limit(values, "shutdown_vm"), time.Second), machine.DefaultShutdownTimeout)
+}
+
+// within bounds work by the timeouts with these names, and says so if they run out.
+func within(ctx context.Context, values value, names []string, work func(context.Context) error) error {
+	bound := limit(values, names...)
+	bounded, cancel := context.WithTimeout(ctx, bound)
+	defer cancel()
+	err := work(bounded)
+	if err != nil && ctx.Err() == nil && bounded.Err() != nil {
+		return fmt.Errorf("%w. It had %s: raise timeout_%s if it needs longer", err, bound, names[0])
+	}
+	return err
+}
+
+func (t *guestType) create(ctx context.Context, c *dialect.Call, d *schema.ResourceData) error {
+	planned := value{c.Change.Planned}
+	asked, err := t.creation(ctx, c)
+	if err != nil {
+		return err
+	}
+	timeouts := []string{map[bool]string{false: "create", true: "clone"}[asked.cloned]}
+	if asked.Power == proxmox.PowerOn {
+		timeouts = append(timeouts, "start", "start_vm")
+	}
+	var g proxmox.Guest
+	err = within(ctx, planned, timeouts, func(ctx context.Context) (err error) {
+		g, err = driverOf(c).CreateGuest(ctx, asked.Desired)
+		return err
+	})
+	if err == nil && planned.get("reboot").bool() && g.State == machine.Running {
+		g, err = t.reboot(ctx, c, g, planned)
+	}
+	if g.ID == "" {
+		return asked.blame(err)
+	} else if failed := t.store(c, d, g, planned, false); err != nil || failed != nil {
+		return cmp.Or(asked.blame(err), failed)
+	}
+	t.sealPassword(c, planned)
+	return t.awaitAddresses(ctx, c, d, g, planned)
+}
+
+// reboot restarts a new VM, once it is up if it has an agent to say so.
+func (t *guestType) reboot(ctx context.Context, c *dialect.Call, g proxmox.Guest, planned value) (proxmox.Guest, error) {
+	interfaces := t.await(ctx, c, g, planned)
+	want := proxmox.Desired{Kind: t.kind, Power: proxmox.PowerOn, RestartFor: []string{"reboot"}, Shutdown: t.grace(planned, len(interfaces) > 0)}
+	err := within(ctx, planned, []string{"reboot", "shutdown_vm"}, func(ctx context.Context) error {
+		restarted, _, err := driverOf(c).UpdateGuest(ctx, proxmox.Ref{ID: g.ID, VMID: g.VMID, Kind: t.kind}, want)
+		if restarted.ID != "" {
+			g = restarted
+		}
+		return err
+	})
+	return g, err
+}
+
+// sealPassword notes the cloud-init password that the VM now has.
+func (t *guestType) sealPassword(c *dialect.Call, planned value) {
+	password := planned.get(passwordPath).text()
+	if password == maskedPassword && c.Private.Notes[passwordNote] == "" {
+		password = value{c.Change.Config}.get(passwordPath).text()
+	}
+	if password == "" {
+		delete(c.Private.Notes, passwordNote)
+	} else if password != maskedPassword && t.kind == machine.VM {
+		c.Private.Notes[passwordNote] = reconcile.SealSecret(password)
+	}
+}
+
+func (t *guestType) update(ctx context.Context, c *dialect.Call, d *schema.ResourceData) error {
+	planned, ref := value{c.Change.Planned}, t.ref(c.Private.Identity, dialect.Before(d))
+	asked, err := t.alteration(ctx, c, ref)
+	if err != nil {
+		return err
+	}
+	timeouts := []string{"update"}
+	if t.kind == machine.VM {
+		timeouts = []string{"reboot", "shutdown_vm", "start_vm"}
+		if len(asked.Disks) > 0 {
+			timeouts = append([]string{"move_disk"}, timeouts...)
+		}
+		if asked.Migrate {
+			timeouts = append([]string{"migrate"}, timeouts...)
+		}
+	}
+	var g proxmox.Guest
+	var done machine.Plan
+	err = within(ctx, planned, timeouts, func(ctx context.Context) (err error) {
+		g, done, err = driverOf(c).UpdateGuest(ctx, ref, asked.Desired)
+		return err
+	})
+	if c.WarnOf(done.Notes); g.ID != "" {
+		c.Private.Identity = g.ID
+	}
+	if err != nil {
+		return asked.blame(err)
+	}
+	t.sealPassword(c, planned)
+	if err := t.store(c, d, g, planned, false); err != nil || !planned.get(t.addresses[1]).isUnknown() {
+		return err
+	}
+	return t.awaitAddresses(ctx, c, d, g, planned)
+}
+
+func (t *guestType) delete(ctx context.Context, c *dialect.Call, d *schema.ResourceData) error {
+	prior, ref := value{c.Change.Prior}, t.ref(c.Private.Identity, dialect.Of(d))
+	removal, timeouts := proxmox.Removal{Shutdown: t.grace(prior, true)}, []string{"delete", "update"}
+	if t.kind == machine.VM {
+		removal.KeepJobs, removal.Unreferenced = !prior.get("purge_on_destroy").bool(), prior.get("delete_unreferenced_disks_on_destroy").bool()
+		timeouts = []string{"stop_vm", "shutdown_vm"}
+		// Without an agent that answers, nothing may come of asking.
+		if prior.get("stop_on_destroy").bool() || !answered(prior) && !prior.get("agent.enabled").bool() {
+			removal.Shutdown = 0
+		} else {
+			removal.Shutdown = t.grace(prior, answered(prior))
+		}
+	}
+	return within(ctx, prior, timeouts, func(ctx context.Context) error { return driverOf(c).DeleteGuest(ctx, ref, removal) })
+}

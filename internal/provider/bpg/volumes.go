@@ -1,0 +1,145 @@
+package bpg
+
+import (
+	"cmp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/guestform/guestform/internal/machine"
+	"github.com/guestform/guestform/internal/proxmox"
+	"github.com/guestform/guestform/internal/proxmox/api"
+	"github.com/guestform/guestform/internal/size"
+)
+
+const (
+	defaultCDROM     = "ide3"
+	defaultCloudInit = "ide2"
+	defaultDiskSize  = 8 * size.GiB
+	defaultRootSize  = 4 * size.GiB
+)
+
+// volume takes a key that holds a volume from was to now.
+func (c *change) volume(key string, was, now setting) error {
+	live := c.live.keys[key]
+	edited := func(option string) string {
+		if was.options[option] == now.options[option] {
+			return ""
+		}
+		return now.options[option]
+	}
+	disk := proxmox.Disk{Storage: edited(storageOption), Format: edited(formatOption), Size: bytesOf(edited(sizeOption)), Options: api.Object{}}
+	for _, option := range slices.Concat(was.known, now.known) {
+		if !strings.HasPrefix(option, "@") {
+			disk.Options[option] = now.options[option]
+		}
+	}
+	switch family := familyOf(key); {
+	case key == cloudInitKey:
+		c.cloudInitDrive(now, disk)
+		return nil
+	case !now.exists():
+		if live != nil {
+			c.Detach = append(c.Detach, key)
+		}
+		return nil
+	case now.options["media"] == "cdrom":
+		disk.Volume = now.options[volumeOption]
+	case family == "efidisk" || family == "tpmstate":
+		disk = c.firmwareDisk(key, now, disk)
+	case family == "rootfs":
+		// A clone keeps a larger disk of its template's, unless a size is asked for.
+		if c.isNew && disk.Size == defaultRootSize && bytesOf(live[sizeOption]) > disk.Size {
+			disk.Size = 0
+		}
+	case family == "mp":
+		var err error
+		if disk, err = c.mountPoint(key, edited(mountOption), now, disk); err != nil {
+			return err
+		}
+	case edited(pathOption) != "":
+		volume := now.options[pathOption]
+		if !strings.HasPrefix(volume, "/") && now.options[storageOption] != "" {
+			volume = now.options[storageOption] + ":" + volume
+		}
+		disk = proxmox.Disk{Volume: volume, Options: disk.Options}
+	case live == nil || live["media"] == "cdrom":
+		disk = c.newDisk(key, now, disk.Options)
+	}
+	c.Disks[key] = disk
+	return nil
+}
+
+func (c *change) cloudInitDrive(now setting, disk proxmox.Disk) {
+	slot := c.live.keys[cloudInitKey][slotOption]
+	if now.exists() {
+		disk.CloudInit, disk.Storage = true, now.options[storageOption]
+		c.Disks[cmp.Or(now.options[slotOption], slot, defaultCloudInit)] = disk
+	} else if slot != "" {
+		c.Drop = append(c.Drop, slot)
+	}
+}
+
+func (c *change) newDisk(key string, now setting, options api.Object) proxmox.Disk {
+	disk := proxmox.Disk{
+		Storage: now.options[storageOption], Format: now.options[formatOption], Size: cmp.Or(bytesOf(now.options[sizeOption]), defaultDiskSize),
+		ImportFrom: cmp.Or(now.options[imageOption], now.options[importOption]), Options: options,
+	}
+	if _, name, _ := strings.Cut(now.options[imageOption], ":"); strings.HasPrefix(name, "iso/") {
+		c.images[key], disk.ImportFrom = disk.ImportFrom, ""
+	}
+	return disk
+}
+
+// firmwareDisk makes EFI variables or a TPM's state anew if they are of another sort, which no option converts.
+func (c *change) firmwareDisk(key string, now setting, disk proxmox.Disk) proxmox.Disk {
+	live := c.live.keys[key]
+	differs := false
+	for option, unset := range map[string]string{"efitype": "2m", "pre-enrolled-keys": "0", "version": "v2.0"} {
+		differs = differs || now.options[option] != "" && now.options[option] != cmp.Or(live[option], unset)
+	}
+	if live != nil && !differs {
+		disk.Options = nil
+		return disk
+	} else if live != nil {
+		c.Drop = append(c.Drop, key)
+	}
+	if disk.Storage = now.options[storageOption]; key == "efidisk0" {
+		disk.Format = cmp.Or(now.options[formatOption], "raw")
+	}
+	return disk
+}
+
+// mountPoint reads a mount point's volume, which is empty here if it has not changed.
+func (c *change) mountPoint(key, volume string, now setting, disk proxmox.Disk) (proxmox.Disk, error) {
+	live := c.live.keys[key]
+	storage, gib, allocates := allocation(volume)
+	switch {
+	case volume == "" && live[storageOption] == "":
+		// A folder of the node has no size.
+		disk.Size = 0
+	case volume == "":
+	case !allocates:
+		disk.Volume, disk.Size = volume, 0
+	default:
+		disk.Storage, disk.Size = storage, cmp.Or(bytesOf(now.options[sizeOption]), bytesOf(gib+"G"))
+		if live[storageOption] == "" && disk.Size == 0 {
+			return disk, machine.Argf(now.path+".size", "the new mount point %s on storage %s has no size: set one, such as \"8G\"", now.options["mp"], storage)
+		} else if live != nil && live[storageOption] == "" {
+			c.Drop = append(c.Drop, key)
+		}
+	}
+	return disk, nil
+}
+
+// allocation reads "STORAGE" and "STORAGE:GIB", which ask for a new volume.
+func allocation(volume string) (storage, gib string, ok bool) {
+	storage, gib, _ = strings.Cut(volume, ":")
+	_, err := strconv.ParseFloat(gib, 64)
+	return storage, gib, storage != "" && !strings.Contains(storage, "/") && (gib == "" || err == nil)
+}
+
+func mountCovers(have, want string) bool {
+	storage, _, allocates := allocation(want)
+	return have == want || allocates && strings.HasPrefix(have, storage+":")
+}
