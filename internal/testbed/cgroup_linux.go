@@ -33,7 +33,7 @@ func hierarchies(t testing.TB, name string) (all []hierarchy) {
 	for line := range strings.Lines(string(own)) {
 		fields := strings.SplitN(strings.TrimSpace(line), ":", 3)
 		first, _, _ := strings.Cut(fields[1], ",")
-		if slices.Contains([]string{"cpu", "cpuacct", "memory", "devices", "freezer", "name=systemd"}, first) {
+		if slices.Contains([]string{"cpu", "cpuacct", "memory", "devices", "freezer", "pids", "blkio", "name=systemd"}, first) {
 			dir := path.Join(cgroupDir, strings.TrimPrefix(fields[1], "name="))
 			all = append(all, hierarchy{
 				mount: fmt.Sprintf("mkdir -p %[1]s; mount -t cgroup -o %[2]s cgroup %[1]s", dir, fields[1]),

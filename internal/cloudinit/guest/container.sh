@@ -86,6 +86,21 @@ forget_the_image() {
 	put "$state/made" ''
 }
 
+# With version 1 of cgroups and no systemd-machined on the host, libvirt leaves all containers in one
+# group of systemd's hierarchy, where each would stop the others' services.
+leave_shared_cgroup() {
+	group=/sys/fs/cgroup/systemd$(sed -n 's/^[0-9]*:memory://p' /proc/1/cgroup)
+	mkdir -p "$group" && echo 1 >"$group/cgroup.procs"
+}
+
+# procps cannot read the /proc/meminfo of some libvirts, which breaks ps and top too. A copy stays
+# right about the total.
+mend_meminfo() {
+	if has free && ! free >/dev/null 2>&1; then
+		cat /proc/meminfo >/dev/.meminfo && mount --bind /dev/.meminfo /proc/meminfo
+	fi
+}
+
 hand_to_cloud_init() {
 	has cloud-init || problem='the image has no cloud-init: use one that has, or remove user, user_data, vendor_data and network_config'
 	! grep -qs guestform "$off" || rm "$off"
@@ -153,10 +168,16 @@ watch() {
 	[ -z "$follower" ] || kill "$follower"
 }
 
+if [ -n "$unit_dir" ] && [ -e /sys/fs/cgroup/systemd/tasks ]; then
+	grep -q 'name=systemd:.*lxc' /proc/1/cgroup || leave_shared_cgroup
+	# Or it would mount the host's version 2 beside them, and settle in the root of that.
+	set -- systemd.unified_cgroup_hierarchy=0 systemd.legacy_systemd_cgroup_controller=1
+fi
+mend_meminfo
 [ -e "$state/made" ] || forget_the_image
 ! fresh hostname "$hostname" || set_hostname
 set_network
 write_reporter
 if $cloud; then hand_to_cloud_init; else do_without_cloud_init; fi
 watch </dev/null 3>&- &
-exec /sbin/init >&3 2>&3 3>&-
+exec /sbin/init "$@" >&3 2>&3 3>&-
