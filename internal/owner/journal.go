@@ -56,6 +56,8 @@ type Entry struct {
 	Run string `json:"run,omitempty"`
 	// Running says, of a change, that the machine is to run afterwards.
 	Running bool `json:"running,omitempty"`
+	// Traits tell a Proxmox guest that keeps no marker from a later one with its id.
+	Traits string `json:"traits,omitempty"`
 	// Released says that the object has left both the state and the files.
 	Released bool `json:"released,omitempty"`
 }

@@ -71,16 +71,6 @@ func (d *Driver) addresses(ctx context.Context, g *guest, refresh bool) []netip.
 	return all
 }
 
-// guestInterface is a NIC as a VM's agent or a container's kernel lists it.
-type guestInterface struct {
-	MAC       string       `json:"hardware-address"`
-	Addresses []api.Object `json:"ip-addresses"`
-	// Containers on early releases have only these.
-	HWAddr string `json:"hwaddr"`
-	Inet   string `json:"inet"`
-	Inet6  string `json:"inet6"`
-}
-
 func (g *guest) hasAgent() bool {
 	return api.ParseProperties(g.config["agent"], "enabled").Bool("enabled")
 }
@@ -88,27 +78,13 @@ func (g *guest) hasAgent() bool {
 // askAddresses returns the addresses of g's own NICs by MAC. A guest that does
 // not answer has none to tell of; ReadGuestFile says why.
 func (d *Driver) askAddresses(ctx context.Context, g *guest) map[string][]netip.Addr {
-	ctx, cancel := context.WithTimeout(ctx, agentTime)
-	defer cancel()
-	type agentReply struct {
-		Result []guestInterface `json:"result"`
-	}
-	var reply agentReply
-	if !g.isVM() {
-		reply.Result, _ = api.Get[[]guestInterface](ctx, d.api, g.path("interfaces"), nil)
-	} else if g.hasAgent() {
-		reply, _ = api.Get[agentReply](ctx, d.api, g.path("agent", "network-get-interfaces"), nil)
-	}
+	interfaces, _ := d.askInterfaces(ctx, g)
 	found := map[string][]netip.Addr{}
 	for _, l := range g.links() {
-		for _, iface := range reply.Result {
-			if !strings.EqualFold(iface.MAC, l.MAC) && !strings.EqualFold(iface.HWAddr, l.MAC) {
-				continue
-			}
-			for _, entry := range append(iface.Addresses, api.Object{"ip-address": iface.Inet}, api.Object{"ip-address": iface.Inet6}) {
-				text, _, _ := strings.Cut(entry["ip-address"], "/")
-				if addr, err := netip.ParseAddr(text); err == nil && len(usable([]netip.Addr{addr})) > 0 {
-					found[l.MAC] = usable(append(found[l.MAC], addr))
+		for _, iface := range interfaces {
+			for _, prefix := range iface.Addresses {
+				if addrs := usable(append(found[l.MAC], prefix.Addr())); strings.EqualFold(iface.MAC, l.MAC) && len(addrs) > 0 {
+					found[l.MAC] = addrs
 				}
 			}
 		}

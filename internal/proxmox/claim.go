@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"slices"
 	"strconv"
 
@@ -24,12 +25,17 @@ type maker func(at place, m marker) error
 // claimFreeID journals and makes a guest, under a free id if want has none. With an
 // error, it returns a guest that has only a handle if one may exist all the same.
 func (d *Driver) claimFreeID(ctx context.Context, want place, name string, m marker, send maker) (*guest, owner.Entry, error) {
+	return d.claimIn(ctx, IDRange{}, want, name, m, send)
+}
+
+// claimIn is claimFreeID, drawing the id at random if there is a range.
+func (d *Driver) claimIn(ctx context.Context, ids IDRange, want place, name string, m marker, send maker) (*guest, owner.Entry, error) {
 	for range maxCollisions {
 		at := want
 		if at.vmid == 0 {
 			var err error
-			if at.vmid, err = d.freeVMID(ctx); err != nil {
-				return nil, owner.Entry{}, err
+			if at.vmid, err = d.freeVMID(ctx, ids); err != nil {
+				return nil, owner.Entry{}, errors.Join(err, d.cfg.Project.Forget(m.Token))
 			}
 		}
 		m.ID = at.id()
@@ -55,7 +61,7 @@ func (d *Driver) claimFreeID(ctx context.Context, want place, name string, m mar
 
 // freeVMID offers an id that is probably free. Proxmox reserves none, so the
 // create itself is the reservation.
-func (d *Driver) freeVMID(ctx context.Context) (int, error) {
+func (d *Driver) freeVMID(ctx context.Context, ids IDRange) (int, error) {
 	next, err := api.Get[api.Number](ctx, d.api, "/cluster/nextid", nil)
 	if err != nil {
 		return 0, fmt.Errorf("cannot get a free id: %w", err)
@@ -70,6 +76,16 @@ func (d *Driver) freeVMID(ctx context.Context) (int, error) {
 	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
+	if count := ids.To - ids.From + 1; ids != (IDRange{}) {
+		first := rand.N(count)
+		for n := range count {
+			if vmid := ids.From + (first+n)%count; !d.tried[vmid] && !listed[strconv.Itoa(vmid)] {
+				d.tried[vmid] = true
+				return vmid, nil
+			}
+		}
+		return 0, machine.Argf("vm_id", "every id from %d to %d is taken: widen the range", ids.From, ids.To)
+	}
 	vmid := int(next)
 	for d.tried[vmid] || vmid != int(next) && listed[strconv.Itoa(vmid)] {
 		vmid++

@@ -117,7 +117,7 @@ func (d *Driver) named(ctx context.Context, name string, since time.Time) ([]*gu
 		if withID(live, at.vmid)["name"] != name {
 			continue
 		}
-		g, err := d.open(ctx, at.vmid)
+		g, err := d.open(ctx, at.vmid, inForce)
 		if err != nil && !errors.Is(err, machine.ErrNotFound) {
 			return nil, err
 		} else if err == nil && g.name() == name {

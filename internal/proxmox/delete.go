@@ -19,6 +19,8 @@ func (d *Driver) Delete(ctx context.Context, id string) error {
 	err := d.withGuest(ctx, id, func(g *guest) error {
 		if g.isTemplate() {
 			return fmt.Errorf("guest %d has been turned into a template, which others may use: let go of it with `guestform state rm ADDRESS`", g.vmid)
+		} else if err := d.unprotectNew(ctx, g); err != nil {
+			return err
 		} else if g.config.Bool("protection") {
 			return fmt.Errorf("guest %d has Proxmox's protection flag: clear it under Options if you mean to lose the machine", g.vmid)
 		}

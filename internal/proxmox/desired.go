@@ -115,6 +115,9 @@ type Disk struct {
 	Options api.Object
 }
 
+// AnySlot, in Desired.Disks, is the slot that the cloud-init drive has, or else a free one.
+const AnySlot = "cloudinit"
+
 // Power is the state that a guest is left in.
 type Power int
 
@@ -198,7 +201,7 @@ type Interface struct {
 	Addresses []netip.Prefix
 }
 
-// AddressWait says what AwaitAddresses waits for: an address, not loopback or
+// AddressWait says what AwaitAddresses waits for: an address on a NIC, not
 // link-local, of each family that is set, or of either if none is.
 type AddressWait struct {
 	IPv4, IPv6 bool

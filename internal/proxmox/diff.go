@@ -3,9 +3,9 @@ package proxmox
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/guestform/guestform/internal/machine"
-	"github.com/guestform/guestform/internal/proxmox/api"
 	"github.com/guestform/guestform/internal/reconcile"
 )
 
@@ -158,9 +158,9 @@ func takesEffectAtOnce(key string) bool {
 	return slices.Contains([]string{"protection", "startup", "hookscript", "cpulimit", "cpuunits", "swap", "shares", "migrate_downtime", "migrate_speed", "vmstatestorage"}, key)
 }
 
-func (g *guest) hotplugsDisks() bool {
-	setting, set := g.config["hotplug"]
-	return !set || setting == "1" || slices.Contains(api.Object{"": setting}.List(""), "disk")
+// hotplugs reports whether a running VM takes changes of a sort, such as "disk".
+func (g *guest) hotplugs(feature string) bool {
+	return g.isVM() && slices.Contains(strings.Fields(meaning(g.kind, "hotplug", g.config["hotplug"])), feature)
 }
 
 // diffPower works out whether the machine must stop, and for what.
@@ -175,7 +175,7 @@ func (ch *change) diffPower(g *guest, have, want machine.Spec, node string) (err
 		reason{"firmware", ch.firmware}, reason{"proxmox", slices.ContainsFunc(ch.raw, func(key string) bool { return !takesEffectAtOnce(key) })},
 		// A running VM's disks can be copied, except for the firmware's and the TPM's.
 		reason{"storage", ch.move && (!vm || g.hasStateDisks())}, reason{"linked", ch.flatten && (!vm || g.hasStateDisks())},
-		reason{"disks", ch.disks.Offline || remounts || reopens || vm && plugs && !g.hotplugsDisks()},
+		reason{"disks", ch.disks.Offline || remounts || reopens || vm && plugs && !g.hotplugs("disk")},
 		reason{"networks", ch.Readdress}, reason{"dns", ch.dns}, reason{"nodes", migrates && !vm},
 	)
 	if ch.seed.Deliver || ch.reseed && len(reasons) == 0 {

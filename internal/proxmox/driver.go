@@ -46,6 +46,7 @@ type Driver struct {
 	version   memo[api.Version]
 	granted   memo[rights]
 	listed    memo[[]api.Object]
+	haEntries memo[[]api.Object]
 	stores    memo[[]storage]
 	configs   memo[[]*guest]
 	templates memo[[]template]

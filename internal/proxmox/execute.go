@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"strings"
 	"time"
 
 	"github.com/guestform/guestform/internal/machine"
@@ -35,6 +36,8 @@ type execution struct {
 	graceArg string
 	// running says that it is to run afterwards.
 	running bool
+	// noRestart forbids a restart that the plan did not announce.
+	noRestart bool
 	// startTried keeps a failed start from being repeated.
 	startTried bool
 }
@@ -84,11 +87,20 @@ func (x *execution) powerOn(ctx context.Context) error {
 	return x.start(ctx, x.g)
 }
 
+// unprotectNew clears the flag that a clone takes from its template, with which it
+// could be neither set up nor removed.
+func (d *Driver) unprotectNew(ctx context.Context, g *guest) error {
+	if !g.marker.Incomplete {
+		return nil
+	}
+	return d.write(ctx, g, func(e *edit) { e.drop("protection") })
+}
+
 // unplug makes a write that takes devices away. A guest that will not let go of them
 // is stopped, and the restart put down to reasons.
 func (x *execution) unplug(ctx context.Context, reasons []string, compose func(*edit)) error {
 	err := x.write(ctx, x.g, compose)
-	if err != nil && !x.g.isOff() && ctx.Err() == nil && !api.Is(err, api.Denied) && !api.Says(err, "protection") {
+	if err != nil && !x.noRestart && !x.g.isOff() && ctx.Err() == nil && !api.Is(err, api.Denied) && !api.Says(err, "protection") {
 		x.made.powerOff, x.made.Boots, x.made.Restart = true, true, reasons
 		if err = x.quiesce(ctx); err == nil {
 			err = x.write(ctx, x.g, compose)
@@ -157,4 +169,36 @@ func (d *Driver) grow(ctx context.Context, g *guest, key string, to size.Bytes) 
 		return fmt.Errorf("cannot grow %s to %s: %w", key, to, err)
 	}
 	return nil
+}
+
+// conversionPatience bounds the wait for a conversion whose task is not known.
+const conversionPatience = 2 * time.Minute
+
+// makeTemplate converts a stopped guest, and checks that it is a template.
+func (d *Driver) makeTemplate(ctx context.Context, g *guest) error {
+	err := d.askConversion(ctx, g)
+	if err == nil {
+		// A container's task is not told, and the flag is set before the disks are renamed.
+		err = d.awaitTasks(ctx, func(task api.Object) bool { return task["id"] == g.id() && strings.HasSuffix(task["type"], "template") })
+	}
+	if err != nil {
+		return err
+	}
+	return d.await(ctx, "the conversion, whose task log in Proxmox says more", conversionPatience, func() (bool, error) {
+		err := d.reread(ctx, g)
+		return g.isTemplate(), err
+	})
+}
+
+// askConversion has g made a template, which may still be under way when it returns.
+func (d *Driver) askConversion(ctx context.Context, g *guest) error {
+	return d.api.Repeat(ctx, func() error {
+		if err := d.reread(ctx, g); err != nil || g.isTemplate() {
+			return err
+		}
+		if err := d.api.Run(ctx, http.MethodPost, g.path("template"), nil); !api.Says(err, "template to a template") {
+			return err
+		}
+		return nil
+	})
 }

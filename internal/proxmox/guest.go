@@ -45,6 +45,8 @@ type status struct {
 	uptime time.Duration
 	ha     bool
 	pool   string
+	// haEntry is read only for a dialect.
+	haEntry HA
 }
 
 // newGuest returns a guest even with an error, which is about its marker.

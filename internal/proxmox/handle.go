@@ -24,7 +24,7 @@ type handle struct {
 	print, token string
 }
 
-var handleForm = regexp.MustCompile(`^([0-9]{3,9})\.([0-9a-f]*)(?:\.([a-z0-9]+))?$`)
+var handleForm = regexp.MustCompile(`^([0-9]{3,9})\.(k?[0-9a-f]*)(?:\.([a-z0-9]+))?$`)
 
 func parseHandle(id string) (handle, error) {
 	parts := handleForm.FindStringSubmatch(id)
@@ -63,6 +63,9 @@ func (g *guest) ownHandle() string {
 
 // answersTo reports whether g is the guest that h was made for.
 func (g *guest) answersTo(h handle) bool {
+	if h.hasTraits() {
+		return g.bearsAny(strings.TrimPrefix(h.print, traitMark)) || h.token != "" && shortToken(g.marker.Token) == h.token
+	}
 	if g.marker.Adopted {
 		return g.marker.Handle == h.String() || g.print() == h.print
 	}

@@ -14,9 +14,15 @@ func (d *Driver) List(ctx context.Context) ([]machine.Listing, error) {
 	if err != nil {
 		return nil, err
 	}
+	entries, err := d.cfg.Project.Entries()
+	if err != nil {
+		return nil, err
+	}
 	var all []machine.Listing
 	for _, g := range guests {
-		all = append(all, g.listing())
+		l := g.listing()
+		l.Owner = ownerOf(g, entries)
+		all = append(all, l)
 	}
 	return all, nil
 }
@@ -25,7 +31,7 @@ func (g *guest) listing() machine.Listing {
 	l := machine.Listing{ID: g.handle, PublicID: g.id(), Name: g.name(), Node: g.node, Kind: g.kind, Template: g.isTemplate(), Owner: g.owner()}
 	managed := g.links()
 	// Without Proxmox's own cloud-init drive, ipconfigN reaches no guest.
-	configured := slices.ContainsFunc(keysLike(g.config, diskKey), func(key string) bool { return g.drive(key).isCloudInit() })
+	configured := g.cloudInitDrive() != ""
 	for _, now := range g.allLinks() {
 		if i := slices.IndexFunc(managed, func(known link) bool { return known.Key == now.Key }); i >= 0 {
 			now.Address, now.Gateway = managed[i].Address, managed[i].Gateway

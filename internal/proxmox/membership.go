@@ -1,10 +1,13 @@
 package proxmox
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/guestform/guestform/internal/machine"
@@ -98,6 +101,13 @@ func (d *Driver) setPool(ctx context.Context, g *guest, want string) error {
 	}
 	err := d.api.Repeat(ctx, func() error {
 		err := d.api.Do(ctx, http.MethodPut, "/pools", params)
+		if d.hidesPool(ctx, cmp.Or(want, g.pool)) {
+			// Only the reply can tell.
+			if api.Says(err, "already a pool member") || api.Says(err, "not a pool member") {
+				return nil
+			}
+			return err
+		}
 		entries, failure := d.resources(ctx, time.Now())
 		if failure != nil || withID(entries, g.vmid)["pool"] == want {
 			return failure
@@ -110,5 +120,65 @@ func (d *Driver) setPool(ctx context.Context, g *guest, want string) error {
 		return machine.Argf("pool", "cannot change its pool: %w", err)
 	}
 	g.pool = want
+	return nil
+}
+
+// hidesPool reports whether the login may not see which guests are in a pool.
+func (d *Driver) hidesPool(ctx context.Context, pool string) bool {
+	_, denied := errors.AsType[*denial](d.require(ctx, poolNeed(pool, "Pool.Audit")))
+	return denied && pool != ""
+}
+
+// readHAEntry fills in what the HA manager was told about g, from a list that all
+// guests share. A login that may not read that has what the manager last did.
+func (d *Driver) readHAEntry(ctx context.Context, g *guest, since time.Time) error {
+	services, err := d.haEntries.since("", since, func() ([]api.Object, error) {
+		services, err := api.Get[[]api.Object](ctx, d.api, haResources, nil)
+		if !api.Is(err, api.Denied) {
+			return services, err
+		}
+		entries, err := d.resources(ctx, since)
+		for _, entry := range entries {
+			if state := entry["hastate"]; slices.Contains([]string{"stopped", "disabled", "ignored"}, state) {
+				services = append(services, api.Object{"sid": placeOf(entry).service(), "state": state})
+			} else if state != "" {
+				services = append(services, api.Object{"sid": placeOf(entry).service()})
+			}
+		}
+		return services, err
+	})
+	if err != nil {
+		return fmt.Errorf("cannot list the HA resources: %w", err)
+	}
+	g.haEntry = HA{}
+	for _, service := range services {
+		if service["sid"] == g.service() {
+			g.haEntry = HA{State: strings.Replace(cmp.Or(service["state"], "started"), "enabled", "started", 1), Group: service["group"]}
+		}
+	}
+	return nil
+}
+
+// setHAEntry puts g under the HA manager with these settings. Its power state must
+// already agree with them.
+func (d *Driver) setHAEntry(ctx context.Context, g *guest, want HA) error {
+	if err := d.setHA(ctx, g, true); err != nil {
+		return err
+	}
+	err := d.api.Repeat(ctx, func() error {
+		if err := d.readHAEntry(ctx, g, time.Now()); err != nil || g.haEntry == want {
+			return err
+		}
+		params := api.Params{"state": want.State}
+		if want.Group != "" {
+			params["group"] = want.Group
+		} else if g.haEntry.Group != "" {
+			params["delete"] = "group"
+		}
+		return d.api.Do(ctx, http.MethodPut, haResources+api.Path(g.service()), params)
+	})
+	if err != nil {
+		return machine.Argf("ha", "cannot change its HA settings: %w", err)
+	}
 	return nil
 }

@@ -24,8 +24,20 @@ const (
 // errInvisible marks a guest that exists, and that the login may not see.
 var errInvisible = errors.New("cannot see it")
 
+// view says how a configuration shows its pending changes.
+type view bool
+
+const (
+	inForce     view = false
+	withPending view = true
+)
+
 func (d *Driver) readConfig(ctx context.Context, at place) (api.Object, error) {
-	return api.Get[api.Object](ctx, d.api, at.path("config"), api.Params{"current": "1"})
+	return d.readConfigAs(ctx, at, inForce)
+}
+
+func (d *Driver) readConfigAs(ctx context.Context, at place, shown view) (api.Object, error) {
+	return api.Get[api.Object](ctx, d.api, at.path("config"), api.Params{"current": api.Flag(shown == inForce)})
 }
 
 func (d *Driver) lastPlace(vmid int) (place, bool) {
@@ -44,7 +56,7 @@ func (d *Driver) notePlace(at place) {
 // open reads whichever guest has this VMID, wherever it is. A node says the same
 // of a guest that moved as of one that was deleted, and lists hide what the login
 // may not see, so only an id that is free counts as gone.
-func (d *Driver) open(ctx context.Context, vmid int) (*guest, error) {
+func (d *Driver) open(ctx context.Context, vmid int, shown view) (*guest, error) {
 	at, known := d.lastPlace(vmid)
 	var failure error
 	for hop, since := 0, lately(); hop < maxHops; hop, since = hop+1, time.Now() {
@@ -66,7 +78,7 @@ func (d *Driver) open(ctx context.Context, vmid int) (*guest, error) {
 			at = placeOf(entry)
 		}
 		var config api.Object
-		if config, failure = d.readConfig(ctx, at); failure == nil {
+		if config, failure = d.readConfigAs(ctx, at, shown); failure == nil {
 			d.notePlace(at)
 			g, err := newGuest(at, config)
 			if err != nil {
@@ -100,9 +112,13 @@ func (d *Driver) explainSilence(ctx context.Context, at place, failure error) er
 }
 
 // openWhole is open, waiting for a guest that is half made or half destroyed.
-func (d *Driver) openWhole(ctx context.Context, vmid int, patience time.Duration) (g *guest, err error) {
+func (d *Driver) openWhole(ctx context.Context, vmid int, patience time.Duration) (*guest, error) {
+	return d.openWholeAs(ctx, vmid, patience, inForce)
+}
+
+func (d *Driver) openWholeAs(ctx context.Context, vmid int, patience time.Duration, shown view) (g *guest, err error) {
 	err = d.await(ctx, fmt.Sprintf("the task that has locked guest %d; if none is running, `qm unlock %[1]d` on its node frees it", vmid), patience, func() (bool, error) {
-		g, err = d.open(ctx, vmid)
+		g, err = d.open(ctx, vmid, shown)
 		return err == nil && !g.isShell(), err
 	})
 	return g, err
@@ -114,18 +130,23 @@ func (d *Driver) load(ctx context.Context, id string) (*guest, error) {
 	if err != nil {
 		return nil, err
 	}
-	g, err := d.openWhole(ctx, h.vmid, shellPatience)
+	// A dialect may leave changes pending, and must not find them missing.
+	g, err := d.openWholeAs(ctx, h.vmid, shellPatience, view(h.hasTraits()))
 	if err != nil {
 		return nil, err
 	}
 	if !g.answersTo(h) {
-		return nil, fmt.Errorf("the id %d now belongs to another guest, %q, and the one that had it is %w", h.vmid, g.name(), machine.ErrNotFound)
+		return nil, g.usurped()
 	}
 	g.handle = id
+	d.noteLoaded(h.vmid)
+	return g, nil
+}
+
+func (d *Driver) noteLoaded(vmid int) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	d.loaded[h.vmid] = true
-	return g, nil
+	d.loaded[vmid] = true
 }
 
 func (d *Driver) wasLoaded(vmid int) bool {
@@ -192,24 +213,30 @@ func (d *Driver) observe(ctx context.Context, id string, exact bool) (g *guest, 
 	if g, err = d.load(ctx, id); err != nil {
 		return nil, false, err
 	}
+	return g, first, d.fillStatus(ctx, g, since, first)
+}
+
+// fillStatus reads g's pool, HA membership and power state: with shared, from lists that
+// all guests share wherever those can tell.
+func (d *Driver) fillStatus(ctx context.Context, g *guest, since time.Time, shared bool) error {
 	entries, err := d.resources(ctx, since)
 	if err != nil {
-		return nil, false, err
+		return err
 	}
 	entry := withID(entries, g.vmid)
 	g.pool, g.ha = entry["pool"], entry["hastate"] != ""
-	if first && g.ha == g.marker.HA {
+	if shared && (g.ha == g.marker.HA || g.marker.Token == "") {
 		live, err := d.list(ctx, collection(g.node, g.kind), nil, since)
 		if err != nil {
-			return nil, false, err
+			return err
 		}
 		// The node's list is current, and only the cluster's tells of a pause.
 		if now := withID(live, g.vmid); now != nil && (now["status"] == entry["status"] || entry["status"] == "unknown" || entry["status"] == "stopped") {
 			g.state, g.uptime = stateOf(now), time.Duration(now.Int("uptime"))*time.Second
-			return g, true, nil
+			return nil
 		}
 	}
-	return g, first, d.readStatus(ctx, g)
+	return d.readStatus(ctx, g)
 }
 
 // Find implements machine.Machines.
@@ -229,7 +256,7 @@ func (d *Driver) Find(ctx context.Context, idOrName string) (string, error) {
 
 // lookUp finds a template or an ordinary guest by its VMID or its name.
 func (d *Driver) lookUp(ctx context.Context, idOrName string, template bool) (*guest, error) {
-	what, since := "machine", time.Now()
+	what := "machine"
 	if template {
 		what = "template"
 	}
@@ -243,14 +270,20 @@ func (d *Driver) lookUp(ctx context.Context, idOrName string, template bool) (*g
 		}
 		return g, err
 	}
-	other := func(g *guest) bool { return g.isTemplate() != template }
+	return d.pickByName(ctx, idOrName, what, func(all []*guest) []*guest {
+		return slices.DeleteFunc(all, func(g *guest) bool { return g.isTemplate() != template })
+	})
+}
+
+// pickByName returns the one guest of a name that narrow leaves.
+func (d *Driver) pickByName(ctx context.Context, name, what string, narrow func([]*guest) []*guest) (*guest, error) {
 	var found []*guest
-	for _, since := range []time.Time{lately(), since} {
-		all, err := d.named(ctx, idOrName, since)
+	for _, since := range []time.Time{lately(), time.Now()} {
+		all, err := d.named(ctx, name, since)
 		if err != nil {
 			return nil, err
 		}
-		if found = slices.DeleteFunc(all, other); len(found) > 0 {
+		if found = narrow(all); len(found) > 0 {
 			break
 		}
 	}
@@ -261,12 +294,12 @@ func (d *Driver) lookUp(ctx context.Context, idOrName string, template bool) (*g
 		for _, g := range found {
 			ids = append(ids, fmt.Sprintf("%d on %s", g.vmid, g.node))
 		}
-		return nil, fmt.Errorf("%d guests are named %q (%s): give the id of the %s", len(found), idOrName, strings.Join(ids, ", "), what)
+		return nil, fmt.Errorf("%d guests are named %q (%s): give the id of the %s", len(found), name, strings.Join(ids, ", "), what)
 	}
 	if err := d.require(ctx, need{job: JobGuests, path: "/vms", privileges: []string{"VM.Audit"}}); err != nil {
-		return nil, fmt.Errorf("no %s named %q can be seen, though there may be one: %w", what, idOrName, err)
+		return nil, fmt.Errorf("no %s named %q can be seen, though there may be one: %w", what, name, err)
 	}
-	return nil, fmt.Errorf("%s %q on %s: %w", what, idOrName, d.URL(), machine.ErrNotFound)
+	return nil, fmt.Errorf("%s %q on %s: %w", what, name, d.URL(), machine.ErrNotFound)
 }
 
 // Get implements machine.Machines.
@@ -281,6 +314,13 @@ func (d *Driver) Get(ctx context.Context, id string) (machine.Machine, error) {
 		SSH:     machine.SSH{User: seed.User, Port: sshPort, HostKey: seed.HostKey, Keys: seed.Keys},
 		Adopted: g.marker.Adopted, InstanceID: seed.InstanceID, Reports: seed.Reports, Provisioned: g.marker.Provisioned,
 		Owner: g.owner(), Incomplete: g.marker.Incomplete, Untidy: len(g.marker.Trash) > 0 || g.hasSeed() && seed.Network == "",
+	}
+	if g.marker.Token == "" {
+		entries, err := d.cfg.Project.Entries()
+		if err != nil {
+			return m, err
+		}
+		m.Owner = ownerOf(g, entries)
 	}
 	if len(m.Addresses) > 0 {
 		m.SSH.Host = m.Addresses[0]

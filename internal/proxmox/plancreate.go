@@ -147,10 +147,12 @@ func (d *Driver) checkVMID(ctx context.Context, vmid int) error {
 		return err
 	}
 	// A marker that cannot be read is not this project's.
-	if g, _ := newGuest(at, config); !read && !d.cfg.Project.Owns(g.marker.Marker) {
+	g, _ := newGuest(at, config)
+	journal, err := d.cfg.Project.Entries()
+	if err == nil && !read && !d.cfg.Project.Owns(g.marker.Marker) && !d.cfg.Project.Owns(ownerOf(g, journal)) {
 		return machine.Argf("vm_id", "the id %d belongs to %q on node %s: choose another, or remove vm_id to take a free one", vmid, g.name(), g.node)
 	}
-	return nil
+	return err
 }
 
 // fitNode checks that node has what the machine needs, and notes it in b.

@@ -253,16 +253,7 @@ func (b builder) build(ctx context.Context, g *guest) (err error) {
 		return err
 	}
 	// Made a template in the same request as the import, it could not be linked to.
-	err = b.api.Repeat(ctx, func() error {
-		if err := b.reread(ctx, g); err != nil || g.isTemplate() {
-			return err
-		}
-		if err := b.api.Run(ctx, http.MethodPost, g.path("template"), nil); !api.Says(err, "template to a template") {
-			return err
-		}
-		return nil
-	})
-	if err != nil {
+	if err := b.askConversion(ctx, g); err != nil {
 		return err
 	}
 	// This write waits for the lock of a conversion that is still running.

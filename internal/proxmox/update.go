@@ -103,14 +103,7 @@ func (u *update) manages(key string) bool {
 		slices.ContainsFunc(slices.Collect(maps.Values(u.before.Disks)), func(s slot) bool { return s.Key == key })
 }
 
-// unprotect clears the flag that a clone takes from its template, with which it
-// could be neither set up nor removed.
-func (u *update) unprotect(ctx context.Context) error {
-	if !u.before.Incomplete {
-		return nil
-	}
-	return u.write(ctx, u.g, func(e *edit) { e.drop("protection") })
-}
+func (u *update) unprotect(ctx context.Context) error { return u.unprotectNew(ctx, u.g) }
 
 // removeDisks detaches the departing disks, and lists the machine's own as trash.
 func (u *update) removeDisks(ctx context.Context) error {

@@ -33,6 +33,15 @@ func checkName(name string) error {
 	return nil
 }
 
+func checkTags(tags []string) error {
+	for _, tag := range tags {
+		if !validTag.MatchString(tag) {
+			return machine.Argf("tags", `Proxmox does not take the tag %q: use letters, digits, "_", "+", "." and "-", starting with a letter or digit`, tag)
+		}
+	}
+	return nil
+}
+
 // validate refuses what no cluster could honour. It skips what is zero.
 func validate(plan *machine.Plan, spec machine.Spec, root bool) error {
 	if spec.VMID != 0 && (spec.VMID < minVMID || spec.VMID >= volumeOwner) {
@@ -41,10 +50,8 @@ func validate(plan *machine.Plan, spec machine.Spec, root bool) error {
 	if spec.Memory != 0 && spec.Memory < minMemory {
 		return machine.Argf("memory", "Proxmox gives no guest less than %s: raise memory", minMemory)
 	}
-	for _, tag := range spec.Settings.Tags {
-		if !validTag.MatchString(tag) {
-			return machine.Argf("tags", `Proxmox does not take the tag %q: use letters, digits, "_", "+", "." and "-", starting with a letter or digit`, tag)
-		}
+	if err := checkTags(spec.Settings.Tags); err != nil {
+		return err
 	}
 	if spec.Description != nil && strings.Contains(*spec.Description, markerOpen) {
 		return machine.Argf("description", "%q starts guestform's own record in a guest's notes: take it out of description", markerOpen)

@@ -28,6 +28,11 @@ func (d *Driver) withGuest(ctx context.Context, id string, work func(*guest) err
 // It also makes a write safe to repeat: if the first one took effect, the second
 // is refused, and compose looks again at what is left to do.
 func (d *Driver) write(ctx context.Context, g *guest, compose func(*edit)) error {
+	return d.writeLeaving(ctx, g, nil, compose)
+}
+
+// writeLeaving is write, where a running guest may keep the waiting keys pending.
+func (d *Driver) writeLeaving(ctx context.Context, g *guest, waiting []string, compose func(*edit)) error {
 	var sent []string
 	again := false
 	err := d.api.Repeat(ctx, func() error {
@@ -47,7 +52,7 @@ func (d *Driver) write(ctx context.Context, g *guest, compose func(*edit)) error
 		}
 		return d.reread(ctx, g)
 	})
-	sent = slices.DeleteFunc(sent, func(key string) bool { return key == "description" })
+	sent = slices.DeleteFunc(sent, func(key string) bool { return key == "description" || err == nil && slices.Contains(waiting, key) })
 	if len(sent) == 0 || err == nil && g.isOff() {
 		return err
 	}
