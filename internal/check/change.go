@@ -9,6 +9,7 @@ import (
 
 	tfjson "github.com/hashicorp/terraform-json"
 
+	"github.com/guestform/guestform/internal/provider/dialect"
 	"github.com/guestform/guestform/internal/provider/hosting"
 	"github.com/guestform/guestform/internal/size"
 )
@@ -95,6 +96,7 @@ type change struct {
 	// adrift marks, by index, the NICs whose network is not known until apply.
 	adrift  map[int]bool
 	verdict hosting.Verdict
+	foreign *foreign
 }
 
 func (c *change) creates() bool { return slices.Contains(c.actions, tfjson.ActionCreate) }
@@ -106,18 +108,26 @@ func ours(resourceType string, mode tfjson.ResourceMode) (what string, ok bool) 
 	return what, ok && mode == tfjson.ManagedResourceMode
 }
 
-func changesOf(plan *tfjson.Plan) []*change {
+// changeOf returns nil for a resource that is neither ours nor a dialect's guest.
+func changeOf(guests *dialect.Planned, provider, resourceType string, mode tfjson.ResourceMode, before, after json.RawMessage) *change {
+	if what, ok := ours(resourceType, mode); ok {
+		return &change{what: what, before: decode[values](before), after: decode[values](after)}
+	}
+	return foreignChange(guests, provider, resourceType, mode, before, after)
+}
+
+func changesOf(plan *tfjson.Plan, guests *dialect.Planned) []*change {
 	var changes []*change
 	planned := map[string]bool{}
 	for _, rc := range plan.ResourceChanges {
-		what, ok := ours(rc.Type, rc.Mode)
-		if !ok || rc.Change == nil {
+		if rc.Change == nil {
 			continue
 		}
-		c := &change{
-			address: rc.Address, what: what, actions: rc.Change.Actions, reason: rc.ActionReason, deposed: rc.DeposedKey != "",
-			before: decode[values](rc.Change.Before), after: decode[values](rc.Change.After), adrift: map[int]bool{},
+		c := changeOf(guests, rc.ProviderName, rc.Type, rc.Mode, encode(rc.Change.Before), encode(rc.Change.After))
+		if c == nil {
+			continue
 		}
+		c.address, c.actions, c.reason, c.deposed, c.adrift = rc.Address, rc.Change.Actions, rc.ActionReason, rc.DeposedKey != "", map[int]bool{}
 		for _, path := range decode[[][]string](rc.Change.ReplacePaths) {
 			if len(path) > 0 && !slices.Contains(c.causes, path[0]) {
 				c.causes = append(c.causes, path[0])
@@ -131,24 +141,28 @@ func changesOf(plan *tfjson.Plan) []*change {
 		changes, planned[rc.Address+" "+rc.DeposedKey] = append(changes, c), true
 	}
 	if plan.PriorState != nil && plan.PriorState.Values != nil {
-		changes = append(changes, untargeted(plan.PriorState.Values.RootModule, planned)...)
+		changes = append(changes, untargeted(plan.PriorState.Values.RootModule, planned, guests)...)
 	}
 	return changes
 }
 
 // untargeted returns the resources of the state that -target keeps out of the plan.
-func untargeted(module *tfjson.StateModule, planned map[string]bool) (changes []*change) {
+func untargeted(module *tfjson.StateModule, planned map[string]bool, guests *dialect.Planned) (changes []*change) {
 	if module == nil {
 		return nil
 	}
 	for _, r := range module.Resources {
-		if what, ok := ours(r.Type, r.Mode); ok && !planned[r.Address+" "+r.DeposedKey] {
-			v := decode[values](r.AttributeValues)
-			changes = append(changes, &change{address: r.Address, what: what, actions: tfjson.Actions{tfjson.ActionNoop}, deposed: r.DeposedKey != "", before: v, after: v})
+		if planned[r.Address+" "+r.DeposedKey] {
+			continue
+		}
+		v := encode(r.AttributeValues)
+		if c := changeOf(guests, r.ProviderName, r.Type, r.Mode, v, v); c != nil {
+			c.address, c.actions, c.deposed = r.Address, tfjson.Actions{tfjson.ActionNoop}, r.DeposedKey != ""
+			changes = append(changes, c)
 		}
 	}
 	for _, child := range module.ChildModules {
-		changes = append(changes, untargeted(child, planned)...)
+		changes = append(changes, untargeted(child, planned, guests)...)
 	}
 	return changes
 }

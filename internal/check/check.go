@@ -12,6 +12,7 @@ import (
 	tfjson "github.com/hashicorp/terraform-json"
 
 	"github.com/guestform/guestform/internal/machine"
+	"github.com/guestform/guestform/internal/provider/dialect"
 	"github.com/guestform/guestform/internal/provider/hosting"
 	"github.com/guestform/guestform/internal/wording"
 )
@@ -21,6 +22,8 @@ type Evidence struct {
 	// Held lists the names that the plan asks for and that the provider found in use.
 	Held     []machine.NameTakenError
 	Verdicts []hosting.Verdict
+	// Guests tells those of the dialects that guestform serves.
+	Guests *dialect.Planned
 	// Open returns the driver of a hypervisor. It is called only if the plan asks
 	// for something that the hypervisor may lack or have given away.
 	Open func(url string) (machine.Driver, error)
@@ -38,7 +41,7 @@ const patience = 2 * time.Minute
 
 // Plan checks plan.
 func Plan(ctx context.Context, plan *tfjson.Plan, evidence Evidence) Report {
-	changes := changesOf(plan)
+	changes := changesOf(plan, evidence.Guests)
 	held, strays := attach(changes, evidence.Verdicts)
 	held = append(held, evidence.Held...)
 	r := Report{Faults: slices.Concat(protected(changes), duplicates(changes), taken(changes, held), gateways(changes), cutOff(changes))}
@@ -72,8 +75,8 @@ func protected(changes []*change) []error {
 			continue
 		}
 		if c.deposed {
-			faults = append(faults, fmt.Errorf("%s: an earlier replacement left %s %q (id %s) behind, and it has protect = true. Let go of both it and its "+
-				"successor with: guestform state rm '%[1]s'. Then import the one that you want to keep", c.address, c.what, c.before.Name, c.before.ID))
+			faults = append(faults, fmt.Errorf("%s: an earlier replacement left %s %q (id %s) behind, and it has %s = true. Let go of both it and its "+
+				"successor with: guestform state rm '%[1]s'. Then import the one that you want to keep", c.address, c.what, c.before.Name, c.before.ID, c.protection()))
 			continue
 		}
 		verb, keep := "destroy", ""
@@ -83,8 +86,8 @@ func protected(changes []*change) []error {
 		if c.reason == tfjson.ActionReasonReplaceBecauseTainted {
 			keep = fmt.Sprintf(". As it is only tainted, you can keep it with: guestform untaint '%s'", c.address)
 		}
-		faults = append(faults, fmt.Errorf("%s: Cannot %s %s %q. It has protect = true. If you mean to lose it, "+
-			"apply protect = false first, on its own%s", c.address, verb, c.what, c.before.Name, keep))
+		faults = append(faults, fmt.Errorf("%s: Cannot %s %s %q. It has %s = true. If you mean to lose it, "+
+			"apply %[5]s = false first, on its own%s", c.address, verb, c.what, c.before.Name, c.protection(), keep))
 	}
 	return faults
 }

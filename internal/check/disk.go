@@ -109,7 +109,12 @@ func (h *host) checkDisk(stores []machine.Store) {
 	for _, s := range stores {
 		b.free[storeLabel(s)] = s.Free
 	}
+	// Where the disks of a dialect's guest lie is not known, and so neither what its deletion frees.
+	frees := slices.ContainsFunc(h.changes, func(c *change) bool { return c.foreign != nil && c.deletes() })
 	for _, c := range h.changes {
+		if c.foreign != nil && frees {
+			continue
+		}
 		b.release(c)
 		var options []machine.Store
 		sites := c.sites()

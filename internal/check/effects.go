@@ -73,7 +73,7 @@ func effectsOf(changes []*change) (effects []Effect) {
 	}
 	for _, c := range changes {
 		add := func(action Action, reason string, lost ...Loss) {
-			effects = append(effects, Effect{action, c.address, c.what, c.before.Name, reason, lost, c})
+			effects = append(effects, Effect{action, c.address, c.what, cmp.Or(c.before.Name, c.before.ID), reason, lost, c})
 		}
 		switch {
 		case c.what != "machine" && c.what != "volume":
@@ -95,7 +95,9 @@ func effectsOf(changes []*change) (effects []Effect) {
 }
 
 func (c *change) losses() (lost []Loss) {
-	if c.what == "volume" {
+	if c.foreign != nil {
+		return c.foreign.lost
+	} else if c.what == "volume" {
 		return []Loss{{"volume", c.before.Name, sizeOf(c.before.Size)}}
 	}
 	disks := c.before.ownDisks(c.what)
@@ -110,6 +112,9 @@ func (c *change) losses() (lost []Loss) {
 
 // unfinished reports whether a machine is replaced because it is not whole.
 func (c *change) unfinished() bool {
+	if c.foreign != nil {
+		return c.foreign.remade
+	}
 	return c.what == "machine" && slices.Equal(c.causes, []string{"identity"})
 }
 
@@ -161,7 +166,7 @@ func (c *change) inPlace(doomed []values, add func(Action, string, ...Loss)) {
 		add(Restart, "for the change to "+series(steps.Restart))
 	case !c.before.Running:
 	case c.actions.Update() && !c.after.Running && !slices.Contains(open, "running"):
-		add(ShutDown, "it has running = false")
+		add(ShutDown, map[bool]string{true: "it has running = false"}[c.foreign == nil])
 	case loses >= 0:
 		add(Restart, fmt.Sprintf("to let go of volume %q", doomed[loses].Name))
 	case len(open) > 0:

@@ -28,6 +28,8 @@ func (c *change) moreMemory() size.Bytes {
 // nodes are those that a resource may end up on.
 func (c *change) nodes() (nodes []string) {
 	switch move := c.verdict.Steps.Migrate; {
+	case c.creates() && c.foreign != nil && c.after.Node != "":
+		return []string{c.after.Node}
 	case c.creates():
 		for _, site := range c.verdict.Steps.Footprint.Sites {
 			nodes = append(nodes, site.Node)

@@ -4,9 +4,12 @@ import (
 	"maps"
 	"regexp"
 	"slices"
+	"strings"
 
 	tfjson "github.com/hashicorp/terraform-json"
 
+	"github.com/guestform/guestform/internal/provider/dialect"
+	"github.com/guestform/guestform/internal/provider/hosting"
 	"github.com/guestform/guestform/internal/provider/native"
 )
 
@@ -65,4 +68,71 @@ func listArguments(module *tfjson.ConfigModule, prefix string, into map[string][
 	for name, call := range module.ModuleCalls {
 		listArguments(call.Module, prefix+"module."+name+".", into)
 	}
+}
+
+// SavedGuest is a dialect's guest that a saved plan makes or changes.
+type SavedGuest struct {
+	Address  string
+	Replaced bool
+	key      string
+}
+
+// SavedGuests returns them.
+func SavedGuests(plan *tfjson.Plan, guests *dialect.Planned) (saved []SavedGuest) {
+	for _, rc := range plan.ResourceChanges {
+		if rc.Change == nil || rc.Mode != tfjson.ManagedResourceMode || guests.Type(rc.ProviderName, rc.Type) == nil {
+			continue
+		}
+		if actions := rc.Change.Actions; actions.Update() || slices.Contains(actions, tfjson.ActionCreate) {
+			saved = append(saved, SavedGuest{rc.Address, actions.Replace(), rc.Type + canonical(rc.Change.After)})
+		}
+	}
+	return saved
+}
+
+// Matching returns the verdicts of a later plan that are about the very changes that
+// were saved, and the addresses of those that have none.
+func Matching(saved []SavedGuest, verdicts []hosting.Verdict) (matching []hosting.Verdict, missing []string) {
+	wanted, found := map[string]bool{}, map[string]bool{}
+	for _, g := range saved {
+		wanted[g.key] = true
+	}
+	for _, v := range verdicts {
+		if key := v.What + canonical(decode[any](v.After)); wanted[key] || v.Remade {
+			matching, found[key] = append(matching, v), true
+		}
+	}
+	for _, g := range saved {
+		if !found[g.key] {
+			missing = append(missing, g.Address)
+		}
+	}
+	return matching, missing
+}
+
+// canonical spells decoded JSON without what is empty, and with each list in order. The
+// engine sorts sets in a way of its own.
+func canonical(value any) string {
+	var parts []string
+	switch value := value.(type) {
+	case map[string]any:
+		for name, member := range value {
+			if text := canonical(member); text != "" {
+				parts = append(parts, name+"="+text)
+			}
+		}
+	case []any:
+		for _, element := range value {
+			parts = append(parts, canonical(element))
+		}
+	default:
+		if value == nil || value == "" || value == false || value == 0.0 {
+			return ""
+		}
+		return string(encode(value))
+	}
+	if slices.Sort(parts); len(parts) == 0 {
+		return ""
+	}
+	return "{" + strings.Join(parts, ",") + "}"
 }

@@ -24,24 +24,28 @@ func verdictKey(what string, before, after values) string {
 // A replacement takes the verdict on its create. What the provider said of changing
 // the old resource in place no longer matters.
 func attach(changes []*change, verdicts []hosting.Verdict) (held []machine.NameTakenError, strays []hosting.Verdict) {
-	owners := map[string][]*change{}
+	owners, foreigners := map[string][]*change{}, map[string]*foreign{}
 	for _, c := range changes {
+		foreigners[c.sort()] = c.foreign
 		if c.creates() {
-			key := verdictKey(c.what, values{}, c.after)
+			key := verdictKey(c.sort(), values{}, c.after)
 			owners[key] = append(owners[key], c)
 		}
 		if c.before.ID != "" {
-			key := verdictKey(c.what, c.before, c.after)
+			key := verdictKey(c.sort(), c.before, c.after)
 			owners[key] = append(owners[key], c)
 		}
 	}
 	for _, v := range verdicts {
-		before := decode[values](v.Before)
-		found := owners[verdictKey(v.What, before, decode[values](v.After))]
+		before, after := valuesIn(v, foreigners)
+		found := owners[verdictKey(v.What, before, after)]
 		if len(found) == 0 {
 			strays = append(strays, v)
 		}
 		for _, c := range found {
+			if v.Remade {
+				c.foreign.remade = true
+			}
 			if before.ID != "" && (c.deletes() || c.creates()) {
 				continue
 			}

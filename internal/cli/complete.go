@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/guestform/guestform/internal/engine"
+	"github.com/guestform/guestform/internal/provider/dialects"
 )
 
 // completeMachines offers the machines in the state that are not yet on the line.
@@ -19,7 +20,10 @@ func (a *app) completeMachines(cmd *cobra.Command, given []string, _ string) ([]
 		return nil, cobra.ShellCompDirectiveNoFileComp
 	}
 	instances, _ := engine.ParseState(a.stateIfAtHand(cmd.Context(), cmd.Flag("state").Value.String()))
-	members, _ := membersOf(instances)
+	members, _ := nativeMembers(instances)
+	// No engine is needed to read a dialect's guests.
+	offline := &session{app: a, standIn: standIn{state: instances, choices: map[string]*dialects.Choice{}}}
+	members = append(members, foreignMembers(instances, offline.guestType)...)
 	var names []string
 	for _, m := range members {
 		if !slices.Contains(given, m.Name) {

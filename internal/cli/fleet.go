@@ -35,6 +35,7 @@ type member struct {
 	ID, Identity, Name, Kind, URL, Node string
 	resource                            string
 	deposed                             bool
+	foreign                             *foreigner
 }
 
 // fleet is the project's machines and the hypervisors that they are on.
@@ -53,9 +54,25 @@ type fleet struct {
 // fleetCommand makes cmd run action on the project's machines.
 func (a *app) fleetCommand(cmd *cobra.Command, action func(ctx context.Context, f *fleet, args []string) error) *cobra.Command {
 	stateFile := cmd.Flags().String("state", "", "read this state `file`, not the project's own")
+	var variables engine.Flags
+	addVariableFlags(cmd, &variables)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		scratch, err := os.MkdirTemp("", "guestform-variables-")
+		if err != nil {
+			return fmt.Errorf("the temporary folder must be writable: %w", err)
+		}
+		defer os.RemoveAll(scratch)
+		flags, err := variablesOfPlan(variables)
+		if err == nil {
+			flags, err = copyPipedVarFiles(flags, scratch)
+		}
+		if err != nil {
+			return err
+		} else if *stateFile != "" {
+			flags = append(flags, engine.Flag{Name: "state", Value: *stateFile, HasValue: true})
+		}
 		a.unchecked = true
-		s, err := a.openSession(cmd.Context(), nil)
+		s, err := a.openSession(cmd.Context(), flags)
 		if err != nil {
 			return err
 		}
@@ -64,6 +81,7 @@ func (a *app) fleetCommand(cmd *cobra.Command, action func(ctx context.Context, 
 			s.learnLogins(cmd.Context(), f.members)
 		}
 		s.close()
+		_ = os.RemoveAll(scratch) // ssh may run for days
 		if err != nil {
 			return err
 		}
@@ -93,7 +111,7 @@ func (s *session) loadFleet(ctx context.Context, stateFile string) (*fleet, erro
 		instances, err = engine.ParseState(data)
 	}
 	if err == nil {
-		members, err = membersOf(instances)
+		members, err = s.membersOf(instances)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("cannot read the state: %w", err)
@@ -102,6 +120,7 @@ func (s *session) loadFleet(ctx context.Context, stateFile string) (*fleet, erro
 	if err != nil {
 		return nil, err
 	}
+	s.place(ctx, members)
 	f := &fleet{project: project, members: members, networks: networksOf(instances), drivers: map[string]func() (machine.Driver, error){}}
 	urls := slices.Collect(maps.Keys(f.networks))
 	for _, m := range members {
@@ -109,7 +128,9 @@ func (s *session) loadFleet(ctx context.Context, stateFile string) (*fleet, erro
 	}
 	for _, url := range urls {
 		f.drivers[url] = sync.OnceValues(func() (machine.Driver, error) {
-			driver, err := s.Open(s.login(url, project))
+			// Beside native machines, a dialect's guests are reached with the login of those.
+			native := len(f.networks[url]) > 0 || slices.ContainsFunc(members, func(m member) bool { return m.URL == url && m.foreign == nil })
+			driver, err := s.Open(s.login(url, project, !native))
 			if err == nil {
 				f.mu.Lock()
 				defer f.mu.Unlock()
@@ -132,7 +153,15 @@ func networksOf(instances []engine.Instance) map[string][]string {
 	return networks
 }
 
-func membersOf(instances []engine.Instance) ([]member, error) {
+func (s *session) membersOf(instances []engine.Instance) ([]member, error) {
+	members, err := nativeMembers(instances)
+	if s.standIn.state == nil && len(instances) > 0 {
+		s.chooseDialects(instances)
+	}
+	return append(members, foreignMembers(instances, s.servedGuestType)...), err
+}
+
+func nativeMembers(instances []engine.Instance) ([]member, error) {
 	var members []member
 	for _, instance := range instances {
 		if instance.Type != "guestform_machine" {
@@ -212,7 +241,9 @@ func (f *fleet) candidates(members []member) string {
 // handle returns the shortest word that stands for m alone, ready for a shell.
 func (f *fleet) handle(m member) string {
 	switch {
-	case !slices.ContainsFunc(f.members, func(other member) bool { return other.Name == m.Name && other != m }):
+	case !slices.ContainsFunc(f.members, func(other member) bool {
+		return other.Name == m.Name && (other.resource != m.resource || other.ID != m.ID)
+	}):
 		return wording.ShellWord(m.Name)
 	case m.deposed:
 		return m.ID
@@ -242,8 +273,16 @@ func (v view) reachable() bool {
 // look asks m's hypervisor about it.
 func (f *fleet) look(ctx context.Context, m member) view {
 	v := view{member: m}
-	if v.driver, v.err = f.drivers[m.URL](); v.err == nil {
-		v.live, v.err = access.Locate(ctx, v.driver, f.project, m.Identity)
+	if m.foreign != nil && m.foreign.unplaced != nil {
+		v.err = m.foreign.unplaced
+	} else if v.driver, v.err = f.drivers[m.URL](); v.err == nil && m.foreign != nil && m.Identity == "" {
+		v.Identity, v.err = m.foreign.identify(ctx, v.driver)
+	}
+	if v.err == nil {
+		v.live, v.err = access.Locate(ctx, v.driver, f.project, v.Identity)
+	}
+	if v.err == nil && m.foreign != nil {
+		m.foreign.describe(&v.live)
 	}
 	return v
 }

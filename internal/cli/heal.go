@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/guestform/guestform/internal/owner"
+	"github.com/guestform/guestform/internal/provider/dialects"
 	"github.com/guestform/guestform/internal/recovery"
 	"github.com/guestform/guestform/internal/wording"
 )
@@ -182,6 +183,11 @@ func (c *change) dispose(ctx context.Context, r *rescue, unwanted []*recovery.Or
 	removed, err := recovery.Removed(c.project.Dir)
 	if err != nil {
 		return err
+	}
+	for _, source := range dialects.Sources() {
+		if slices.ContainsFunc(removed, func(sort string) bool { return r.guestType(source, sort) != nil }) {
+			removed = append(removed, owner.Machine)
+		}
 	}
 	var doomed, spared []*recovery.Orphan
 	for _, o := range unwanted {

@@ -19,7 +19,7 @@ func (h *hypervisors) open(url string) (machine.Driver, error) {
 	if err != nil {
 		return nil, err
 	}
-	driver, err := h.session.Open(h.session.login(url, project))
+	driver, err := h.session.Open(h.session.login(url, project, !h.session.isNative(url)))
 	if err != nil {
 		return nil, err
 	}

@@ -33,6 +33,10 @@ func (a *app) recoverCommand() *cobra.Command {
 			if slices.ContainsFunc(args, isHelp) {
 				return cmd.Help()
 			}
+			args, err := a.takeUpstream(args)
+			if err != nil {
+				return err
+			}
 			r, err := parseRecover(args)
 			if err != nil {
 				return err

@@ -12,7 +12,9 @@ import (
 	"strings"
 
 	"github.com/guestform/guestform/internal/engine"
+	"github.com/guestform/guestform/internal/machine"
 	"github.com/guestform/guestform/internal/owner"
+	"github.com/guestform/guestform/internal/provider/dialect"
 	"github.com/guestform/guestform/internal/provider/hosting"
 	"github.com/guestform/guestform/internal/provider/native"
 	"github.com/guestform/guestform/internal/recovery"
@@ -36,19 +38,22 @@ func (s *session) readStored(ctx context.Context, stateFile string) (stored, err
 	instances, err := engine.ParseState(data)
 	state := stored{text: data}
 	for _, instance := range instances {
-		what, ours := strings.CutPrefix(instance.Type, "guestform_")
-		if !ours {
-			continue
+		var objects []owner.Object
+		if what, ours := strings.CutPrefix(instance.Type, "guestform_"); ours {
+			o, err := recovery.ObjectOf(what, instance.Attributes, instance.Private)
+			if err != nil {
+				return stored{}, fmt.Errorf("%s is not as guestform wrote it: %w", instance.Address, err)
+			}
+			objects = append(objects, o)
+		} else if guest := s.guestType(engine.ParseProvider(instance.Provider).Source, instance.Type); guest != nil {
+			objects = guest.Objects(instance.Attributes, instance.Private)
 		}
-		o, err := recovery.ObjectOf(what, instance.Attributes, instance.Private)
-		if err != nil {
-			return stored{}, fmt.Errorf("%s is not as guestform wrote it: %w", instance.Address, err)
-		}
-		state.objects = append(state.objects, o)
 		if instance.Deposed {
 			instance.Address += " (deposed)"
 		}
-		state.addresses = append(state.addresses, instance.Address)
+		for _, o := range objects {
+			state.objects, state.addresses = append(state.objects, o), append(state.addresses, instance.Address)
+		}
 	}
 	return state, err
 }
@@ -90,7 +95,7 @@ func (r *rescue) close() {
 func (r *rescue) urls() []string {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return slices.Sorted(maps.Keys(r.logins))
+	return slices.Compact(slices.Sorted(slices.Values(slices.AppendSeq(slices.Collect(maps.Keys(r.logins)), maps.Keys(r.foreignLogins)))))
 }
 
 // targeting names the flags that leave resources out of a plan.
@@ -105,14 +110,16 @@ func (r *rescue) survey(ctx context.Context) error {
 		// For the others, capture adds them.
 		flags = append(flags, "var", "var-file")
 	}
-	if _, err := r.capture(ctx, append([]string{"plan", "-out=" + file}, r.flags.Only(flags...).Args()...)); err != nil {
+	r.review.Open()
+	_, err := r.capture(ctx, append([]string{"plan", "-out=" + file}, r.flags.Only(flags...).Args()...))
+	if r.verdicts = r.review.Close(); err != nil {
 		return err
 	}
 	plan, err := r.readPlan(ctx, file)
 	if err != nil {
 		return err
 	}
-	r.plan = recovery.ReadPlan(plan)
+	r.plan = recovery.ReadPlan(plan, r.planned(r.guestType, r.verdicts))
 	return r.settle(ctx)
 }
 
@@ -135,7 +142,9 @@ func (r *rescue) importAll(ctx context.Context, matches []recovery.Match) error 
 		o, w := m.Orphan, m.Want
 		driver, err := r.hosts.open(o.URL)
 		graft := recovery.Graft{Want: w}
-		if err == nil {
+		if err == nil && w.Foreign != nil {
+			graft.Imported, err = r.recallForeign(ctx, driver, o, w.Foreign)
+		} else if err == nil {
 			graft.Imported, err = native.Recall(ctx, r.project, driver, o.What, o.ImportID,
 				native.Recalled{Unready: o.Lost, Protect: w.Protect, Node: w.Node, Image: w.Image, Pin: o.ID, TemplateID: o.TemplateID})
 		}
@@ -158,6 +167,15 @@ func (r *rescue) importAll(ctx context.Context, matches []recovery.Match) error 
 		}
 	}
 	return nil
+}
+
+func (r *rescue) recallForeign(ctx context.Context, driver machine.Driver, o *recovery.Orphan, want *recovery.Foreign) (hosting.Imported, error) {
+	imported, err := r.choice(want.Source).Recall(ctx, r.project, driver, dialect.Lost{Type: want.Type, Planned: want.Planned, Identity: o.ID, ID: o.PublicID, Node: o.Node})
+	if err == nil && o.Lost {
+		// Nobody saw its create end, so the apply does what may be left of it.
+		_, err = r.project.Note(owner.Change, o.Name, o.URL, o.ID)
+	}
+	return imported, err
 }
 
 // editState runs one of the engine's state commands, with the user's flags for its lock.

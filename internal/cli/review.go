@@ -64,14 +64,14 @@ func (c *change) check(ctx context.Context, file string) error {
 	if err != nil {
 		return err
 	}
-	c.watch.deletes = recovery.ReadPlan(plan).Deletes
 	r, hosts := c.request, &hypervisors{session: c.session}
 	defer hosts.close()
 	var unchecked []string
 	if r.planFile != "" {
 		unchecked = c.replay(ctx, plan, hosts)
 	}
-	report := check.Plan(ctx, plan, check.Evidence{Held: c.heldNames(), Verdicts: c.verdicts, Open: hosts.open})
+	c.watch.deletes = recovery.ReadPlan(plan, c.planned(c.guestType, c.verdicts)).Deletes
+	report := check.Plan(ctx, plan, check.Evidence{Held: c.heldNames(), Verdicts: c.verdicts, Guests: c.planned(c.servedGuestType, c.verdicts), Open: hosts.open})
 	if ctx.Err() != nil {
 		return ctx.Err()
 	}

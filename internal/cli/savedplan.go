@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -16,6 +17,7 @@ import (
 	"github.com/guestform/guestform/internal/hypervisor"
 	"github.com/guestform/guestform/internal/provider/hosting"
 	"github.com/guestform/guestform/internal/provider/native"
+	"github.com/guestform/guestform/internal/wording"
 )
 
 // replay gets the provider's verdicts on a plan that an earlier run saved. It
@@ -41,8 +43,9 @@ func (c *change) replay(ctx context.Context, plan *tfjson.Plan, hosts *hyperviso
 			warnings = append(warnings, fmt.Sprintf("the saved plan was not checked again against %s, and its summary may lack restarts and migrations: %v", url, err))
 		}
 	}
-	c.verdicts = c.review.Close()
-	return warnings
+	verdicts, warning := c.replayForeign(ctx, plan)
+	c.verdicts = append(c.review.Close(), verdicts...)
+	return append(warnings, warning...)
 }
 
 // learnSavedLogins is learnLogins with the variables that plan was made with.
@@ -58,6 +61,22 @@ func (c *change) learnSavedLogins(ctx context.Context, plan *tfjson.Plan, work m
 	if len(args) == 0 || !c.module.Configures {
 		return nil
 	}
+	s, variables, err := c.sessionOf(ctx, plan, true)
+	if err != nil {
+		return err
+	}
+	s.configureProviders(ctx, slices.Concat(args, variables))
+	s.close()
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	maps.Copy(c.logins, s.logins)
+	c.ambiguous = s.ambiguous
+	return nil
+}
+
+// sessionOf returns a session of its own, whose plans will not be applied, and the
+// arguments that give them the state and the variables of a saved plan.
+func (c *change) sessionOf(ctx context.Context, plan *tfjson.Plan, unchecked bool) (*session, []string, error) {
 	values := map[string]json.RawMessage{}
 	for name, variable := range plan.Variables {
 		if variable != nil && variable.Value != nil {
@@ -67,21 +86,47 @@ func (c *change) learnSavedLogins(ctx context.Context, plan *tfjson.Plan, work m
 	data, _ := json.Marshal(values)
 	file := filepath.Join(c.scratch, "saved.tfvars.json")
 	if err := os.WriteFile(file, data, 0o600); err != nil {
-		return err
+		return nil, nil, err
 	}
-	// A session of its own, as this plan will not be applied.
 	quiet := *c.app
-	quiet.unchecked = true
+	quiet.unchecked = unchecked
 	s, err := quiet.openSession(ctx, c.flags)
 	if err != nil {
-		return err
+		return nil, nil, err
 	}
 	s.answers = c.answers
-	s.configureProviders(ctx, slices.Concat(args, c.flags.Only("state", "var", "var-file").Args(), []string{"-var-file=" + file}))
-	s.close()
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	maps.Copy(c.logins, s.logins)
-	c.ambiguous = s.ambiguous
-	return nil
+	return s, append(c.flags.Only("state", "var", "var-file").Args(), "-var-file="+file), nil
+}
+
+// replayForeign is replay for the dialects' guests. Their hooks need the provider block
+// and the private state, which only the engine has, so it plans them again.
+func (c *change) replayForeign(ctx context.Context, plan *tfjson.Plan) (verdicts []hosting.Verdict, warnings []string) {
+	saved := check.SavedGuests(plan, c.planned(c.servedGuestType, nil))
+	if len(saved) == 0 {
+		return nil, nil
+	}
+	s, args, err := c.sessionOf(ctx, plan, false)
+	if err == nil {
+		defer s.close()
+		for _, g := range saved {
+			if args = append(args, "-target="+g.Address); g.Replaced {
+				args = append(args, "-replace="+g.Address)
+			}
+		}
+		s.review.Open()
+		_, err = s.capture(ctx, []string{"plan", "-lock=false"}, args...)
+		verdicts = s.review.Close()
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		maps.Copy(c.foreignLogins, s.foreignLogins)
+	}
+	verdicts, missing := check.Matching(saved, verdicts)
+	if len(missing) == 0 {
+		return verdicts, nil
+	}
+	cause := "the files or the guests have changed since"
+	if err != nil {
+		cause = cmp.Or(firstEngineError(err), err.Error())
+	}
+	return verdicts, []string{fmt.Sprintf("the saved plan of %s was not checked again, and its summary may lack restarts and migrations: %s", wording.Series(missing), cause)}
 }

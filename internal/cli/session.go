@@ -39,6 +39,8 @@ type session struct {
 	held []machine.NameTakenError
 	// logins holds, by URL, how the provider blocks reach their hypervisors.
 	logins map[string]hypervisor.Config
+	// foreignLogins are those of the dialects' blocks.
+	foreignLogins map[string]hypervisor.Config
 	// ambiguous holds the URLs that provider blocks reach with different logins.
 	ambiguous []string
 }
@@ -53,7 +55,7 @@ func (a *app) openSession(ctx context.Context, flags engine.Flags) (*session, er
 	if err != nil {
 		return nil, err
 	}
-	s := &session{app: a, flags: flags, logins: map[string]hypervisor.Config{}}
+	s := &session{app: a, flags: flags, logins: map[string]hypervisor.Config{}, foreignLogins: map[string]hypervisor.Config{}}
 	opts := hosting.Options{
 		Progress: a.display.Send, NameHeld: s.nameHeld, Review: &s.review, Configured: s.configured,
 		Unchecked: a.unchecked, Recovery: a.recovery,

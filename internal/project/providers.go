@@ -57,6 +57,20 @@ func (c *Config) ProviderName(source string) (name string, required bool) {
 	return path.Base(source), false
 }
 
+// ProviderBlock returns the block of a provider configuration that a state names. It is
+// unset for a default that has none, and unknown for one that the files lack.
+func (c *Config) ProviderBlock(module, source, alias, key string) Value {
+	for _, p := range c.Providers {
+		if p.IsBlock() && p.Module == module && p.Source == source && p.Alias == alias && p.Key == key {
+			return p.Value
+		}
+	}
+	if module != "" || alias != "" || c.root.broken {
+		return unknownAt(Position{})
+	}
+	return Value{}
+}
+
 func canonicalSource(source string) string {
 	parts := strings.Split(strings.ToLower(strings.TrimSpace(source)), "/")
 	if len(parts) == 1 {

@@ -23,7 +23,8 @@ const (
 // Fate decides that of o. removed is what Removed returns.
 func (p Plan) Fate(o *Orphan, state []owner.Object, removed []string) Fate {
 	switch {
-	case slices.ContainsFunc(p.Imports, o.is), slices.ContainsFunc(state, func(held owner.Object) bool { return held.What == o.What && held.ID == o.ID }):
+	case slices.ContainsFunc(p.Imports, o.is), slices.ContainsFunc(state, o.is),
+		slices.ContainsFunc(state, func(held owner.Object) bool { return held.What == o.What && held.ID == o.ID }):
 		return Held
 	case slices.ContainsFunc(p.Wants, func(w Want) bool {
 		// What an interrupted apply made is not waited for: its name may have come from a value that was lost too.

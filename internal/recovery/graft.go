@@ -8,7 +8,7 @@ import (
 
 	"github.com/google/uuid"
 
-	"github.com/guestform/guestform/internal/provider/native"
+	"github.com/guestform/guestform/internal/provider/hosting"
 )
 
 // place is where a resource goes in a state.
@@ -29,7 +29,7 @@ type pathStep struct {
 // Graft is an object on its way into the state.
 type Graft struct {
 	Want     Want
-	Imported native.Imported
+	Imported hosting.Imported
 }
 
 // record is an object of a state file. What is not set stays as the engine wrote it.
@@ -61,7 +61,7 @@ func Grafted(text []byte, grafts []Graft) ([]byte, error) {
 	resources := field[[]record](state, "resources")
 	for _, g := range grafts {
 		at := g.Want.place
-		names := map[string]string{"module": at.module, "mode": "managed", "type": "guestform_" + g.Want.What, "name": at.name}
+		names := map[string]string{"module": at.module, "mode": "managed", "type": g.Want.resourceType(), "name": at.name}
 		i := slices.IndexFunc(resources, func(r record) bool {
 			for name, value := range names {
 				if field[string](r, name) != value {

@@ -55,7 +55,9 @@ func (j *Journal) Search(ctx context.Context, driver machine.Driver, wants []Wan
 
 // is reports whether o is this object of the state's.
 func (o *Orphan) is(other owner.Object) bool {
-	return o.What == other.What && o.ID == other.ID && (o.What != owner.Volume || o.URL == other.URL)
+	// The state may know a dialect's guest by its public id alone.
+	sameID := o.ID == other.ID || o.What == owner.Machine && o.PublicID == other.ID && (other.URL == "" || other.URL == o.URL)
+	return o.What == other.What && sameID && (o.What != owner.Volume || o.URL == other.URL)
 }
 
 // isShared marks a container template, which is only cached and has no pin.

@@ -1,6 +1,7 @@
 package recovery
 
 import (
+	"encoding/json"
 	"slices"
 	"strings"
 
@@ -18,11 +19,32 @@ type Want struct {
 	Image         machine.ImageSpec
 	// Provisioned says that the resource has provisioners, which an import does not run.
 	Provisioned bool
-	place       place
+	// Foreign is set for a dialect's guest.
+	Foreign *Foreign
+	place   place
+}
+
+// Foreign is a planned guest of a dialect's.
+type Foreign struct {
+	Source, Type string
+	// ID is the public id that it asks for, if any.
+	ID      string
+	Kind    machine.Kind
+	Planned json.RawMessage
+}
+
+func (w Want) resourceType() string {
+	if w.Foreign != nil {
+		return w.Foreign.Type
+	}
+	return "guestform_" + w.What
 }
 
 // IsVague reports whether w could turn out to be any object of its kind.
 func (w Want) IsVague() bool {
+	if w.Foreign != nil && w.Foreign.ID != "" {
+		return w.URL == ""
+	}
 	return w.URL == "" || w.What == owner.Image && w.Image.Source == "" || w.What != owner.Image && w.Name == ""
 }
 
@@ -31,6 +53,10 @@ func (w Want) fits(o *Orphan) bool {
 	switch {
 	case w.What != o.What || w.URL != o.URL || w.IsVague():
 		return false
+	case w.Foreign != nil && w.Foreign.Kind != o.Kind:
+		return false
+	case w.Foreign != nil && w.Foreign.ID != "":
+		return w.Foreign.ID == o.PublicID && agrees(w.Name, o.Name)
 	case o.isShared():
 		return o.Name == w.Address
 	case w.What == owner.Image:
@@ -62,7 +88,12 @@ func Pair(orphans []*Orphan, wants []Want) (matches []Match, doubtful, unwanted 
 			wants = slices.Delete(wants, i, i+1)
 		case slices.ContainsFunc(wants[i+1:], func(w Want) bool { return w.fits(o) }),
 			slices.ContainsFunc(orphans, func(other *Orphan) bool { return other != o && wants[i].fits(other) }):
-			doubtful = append(doubtful, o)
+			if o.Lost && wants[i].Foreign != nil {
+				// A dialect's guests may share a name. To leave this one would be to make it twice.
+				unwanted = append(unwanted, o)
+			} else {
+				doubtful = append(doubtful, o)
+			}
 		default:
 			matches = append(matches, Match{wants[i], o})
 		}

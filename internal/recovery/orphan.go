@@ -16,6 +16,7 @@ type Orphan struct {
 	// ImportID is what an import takes, and PublicID what users know it by.
 	ImportID, PublicID  string
 	Name, Node, Storage string
+	Kind                machine.Kind
 	// Entry is zero for one that was found by its marker.
 	Entry owner.Entry
 	// Lost says that an interrupted apply made it or was deleting it, so that nobody has let it go.
@@ -59,7 +60,7 @@ func machineOrphan(ctx context.Context, driver machine.Driver, id string) (*Orph
 	m, err := driver.Get(ctx, id)
 	o := &Orphan{
 		Object: owner.Object{What: owner.Machine, URL: driver.URL(), ID: id}, ImportID: id, PublicID: m.PublicID, Name: m.Name, Node: m.Node,
-		Protect: m.Settings.Protect, Incomplete: m.Incomplete, Disks: []machine.LostDisk{{Name: "root", Size: m.Disk}},
+		Kind: m.Kind, Protect: m.Settings.Protect, Incomplete: m.Incomplete, Disks: []machine.LostDisk{{Name: "root", Size: m.Disk}},
 	}
 	for _, name := range slices.Sorted(maps.Keys(m.Disks)) {
 		if disk := m.Disks[name]; disk.Volume == "" {

@@ -11,8 +11,10 @@ import (
 
 	tfjson "github.com/hashicorp/terraform-json"
 
+	"github.com/guestform/guestform/internal/engine"
 	"github.com/guestform/guestform/internal/machine"
 	"github.com/guestform/guestform/internal/owner"
+	"github.com/guestform/guestform/internal/provider/dialect"
 	"github.com/guestform/guestform/internal/provider/native"
 )
 
@@ -30,7 +32,7 @@ type Plan struct {
 type Move struct{ From, To string }
 
 // ReadPlan reads one.
-func ReadPlan(plan *tfjson.Plan) (p Plan) {
+func ReadPlan(plan *tfjson.Plan, guests *dialect.Planned) (p Plan) {
 	for _, rc := range plan.ResourceChanges {
 		if rc.Mode != tfjson.ManagedResourceMode || rc.Change == nil {
 			continue
@@ -39,18 +41,32 @@ func ReadPlan(plan *tfjson.Plan) (p Plan) {
 		if move := (Move{rc.PreviousAddress, rc.Address}); strings.Contains(move.From, rc.Type+".") && !slices.Contains(p.Moves, move) {
 			p.Moves = append(p.Moves, move)
 		}
-		// The values came from JSON in our own schema, so neither step can fail.
-		switch what, ours := strings.CutPrefix(rc.Type, "guestform_"); {
-		case !ours:
+		what, ours := strings.CutPrefix(rc.Type, "guestform_")
+		guest := guests.Type(rc.ProviderName, rc.Type)
+		if guest != nil {
+			what = owner.Machine
+		} else if !ours {
+			continue
+		}
+		// The values came from JSON in our own schema, so no step can fail.
+		before, _ := json.Marshal(rc.Change.Before)
+		after, _ := json.Marshal(rc.Change.After)
+		switch {
+		case rc.Change.Importing != nil && guest != nil:
+			p.Imports = append(p.Imports, guest.Objects(before, nil)...)
 		case rc.Change.Importing != nil:
-			data, _ := json.Marshal(rc.Change.Before)
-			o, _ := ObjectOf(what, data, nil)
+			o, _ := ObjectOf(what, before, nil)
 			p.Imports = append(p.Imports, o)
 		case slices.Contains(rc.Change.Actions, tfjson.ActionDelete) && rc.DeposedKey == "":
 			p.Deletes = append(p.Deletes, rc.Address)
 		case rc.Change.Actions.Create():
-			data, _ := json.Marshal(rc.Change.After)
-			p.Wants = append(p.Wants, wantOf(what, data, rc, cmp.Or(plan.Config, new(tfjson.Config))))
+			w := wantOf(what, after, rc, cmp.Or(plan.Config, new(tfjson.Config)))
+			if guest != nil {
+				g := guest.View(dialect.FromJSON(after))
+				w.URL, w.Name, w.Protect = guests.URL(guest, rc.Type, nil, after), g.Name, g.Protect
+				w.Foreign = &Foreign{Source: engine.SourceOf(rc.ProviderName), Type: rc.Type, ID: g.ID, Kind: guest.Kind, Planned: after}
+			}
+			p.Wants = append(p.Wants, w)
 		}
 	}
 	return p

@@ -13,7 +13,7 @@ import (
 	"github.com/guestform/guestform/internal/engine"
 	"github.com/guestform/guestform/internal/machine"
 	"github.com/guestform/guestform/internal/owner"
-	"github.com/guestform/guestform/internal/provider/native"
+	"github.com/guestform/guestform/internal/provider/hosting"
 )
 
 const url = "qemu:///system"
@@ -154,7 +154,7 @@ func TestAGraftChangesOnlyItsOwnInstance(t *testing.T) {
 		{"mode": "managed", "type": "guestform_machine", "name": "a", "provider": "old", "instances": [
 			{"index_key": 0, "attributes": "gone"}, {"index_key": 0, "deposed": "d", "attributes": "deposed"}, {"index_key": 1, "attributes": "stays"}]}]}`
 	graft := func(module string, key json.RawMessage) Graft {
-		return Graft{Want{What: owner.Machine, place: place{module: module, name: "a", provider: "new", key: key}}, native.Imported{Attributes: json.RawMessage(`"back"`)}}
+		return Graft{Want{What: owner.Machine, place: place{module: module, name: "a", provider: "new", key: key}}, hosting.Imported{Attributes: json.RawMessage(`"back"`)}}
 	}
 	data, err := Grafted([]byte(state), []Graft{graft("", json.RawMessage("0")), graft("module.m", nil)})
 	check(t, err)

@@ -135,11 +135,11 @@ func (c *Call) customize(ctx context.Context, d *schema.ResourceDiff) error {
 	return nil
 }
 
-// reject reports the faults in a planned change, to the review if one is open.
+// reject reports the faults in a planned change, to the review if it is open and this is a guest.
 func (c *Call) reject(summary string, err error) bool {
 	if c.opts.Unchecked {
 		return err != nil
-	} else if !c.opts.Review.IsOpen() {
+	} else if c.Guest == nil || !c.opts.Review.IsOpen() {
 		return c.fail(summary, err)
 	}
 	for _, fault := range machine.Split(err) {

@@ -101,11 +101,9 @@ func (s *server) PlanResourceChange(ctx context.Context, req *tfprotov6.PlanReso
 	if changed && !replaced {
 		c.warnOfDropped(treeOf(prior), c.tree(resp.PlannedState))
 	}
-	if review := c.opts.Review; review.IsOpen() && !c.failed() && (c.Guest != nil || len(c.verdict.Faults) > 0) {
+	if review := c.opts.Review; review.IsOpen() && !c.failed() && c.Guest != nil {
 		c.verdict.What, c.verdict.Before, c.verdict.After = c.Type, hosting.PlanJSON(prior), hosting.PlanJSON(c.value(resp.PlannedState))
-		if c.verdict.Remade = remade; c.Driver != nil {
-			c.verdict.URL = c.Driver.URL()
-		}
+		c.verdict.Remade, c.verdict.URL = remade, c.url
 		review.Add(c.verdict)
 	}
 	resp.Diagnostics = c.report()

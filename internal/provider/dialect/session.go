@@ -31,6 +31,7 @@ type Session struct {
 	Driver machine.Driver
 
 	opts        hosting.Options
+	url         string
 	journal     hosting.Journal
 	unreachable error
 	reported    atomic.Bool
@@ -143,7 +144,7 @@ func (s *Session) connect(ctx context.Context, p *Provider) error {
 	s.mu.Lock()
 	s.closers = append(s.closers, driver)
 	s.mu.Unlock()
-	if s.opts.Configured != nil {
+	if s.url = driver.URL(); s.opts.Configured != nil {
 		s.opts.Configured(driver.URL(), cfg)
 	}
 	if s.journal, err = hosting.Connect(ctx, s.Project, driver); err == nil {

@@ -2,9 +2,7 @@ package native
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
-	"fmt"
 
 	"github.com/hashicorp/terraform-plugin-framework/provider"
 	"github.com/hashicorp/terraform-plugin-framework/providerserver"
@@ -28,13 +26,6 @@ type Recalled struct {
 	TemplateID int
 }
 
-// Imported is an object as the engine's import would put it into the state.
-type Imported struct {
-	SchemaVersion int64           `json:"schema_version"`
-	Attributes    json.RawMessage `json:"attributes"`
-	Private       []byte          `json:"private,omitempty"`
-}
-
 // preconfigured is a provider that has its session already.
 type preconfigured struct {
 	*Provider
@@ -46,7 +37,7 @@ func (p preconfigured) Configure(_ context.Context, _ provider.ConfigureRequest,
 }
 
 // Recall imports and reads the object with this id, as an engine would ask the provider to.
-func Recall(ctx context.Context, project owner.Project, driver machine.Driver, what, id string, recalled Recalled) (Imported, error) {
+func Recall(ctx context.Context, project owner.Project, driver machine.Driver, what, id string, recalled Recalled) (hosting.Imported, error) {
 	server := providerserver.NewProtocol6(preconfigured{New(hosting.Options{}), &session{project: project, driver: driver, recalled: recalled}})()
 	name := "guestform_" + what
 	schemas, err := server.GetProviderSchema(ctx, &tfprotov6.GetProviderSchemaRequest{})
@@ -54,33 +45,24 @@ func Recall(ctx context.Context, project owner.Project, driver machine.Driver, w
 		_, err = server.ConfigureProvider(ctx, &tfprotov6.ConfigureProviderRequest{})
 	}
 	if err != nil {
-		return Imported{}, err
+		return hosting.Imported{}, err
 	}
 	found, err := server.ImportResourceState(ctx, &tfprotov6.ImportResourceStateRequest{TypeName: name, ID: id})
 	if err != nil {
-		return Imported{}, err
-	} else if err := errorsIn(found.Diagnostics); err != nil {
-		return Imported{}, err
+		return hosting.Imported{}, err
+	} else if err := hosting.ErrorsIn(found.Diagnostics); err != nil {
+		return hosting.Imported{}, err
 	}
 	stub, schema := found.ImportedResources[0], schemas.ResourceSchemas[name]
 	read, err := server.ReadResource(ctx, &tfprotov6.ReadResourceRequest{TypeName: name, CurrentState: stub.State, Private: stub.Private})
 	if err != nil {
-		return Imported{}, err
-	} else if err := errorsIn(read.Diagnostics); err != nil {
-		return Imported{}, err
+		return hosting.Imported{}, err
+	} else if err := hosting.ErrorsIn(read.Diagnostics); err != nil {
+		return hosting.Imported{}, err
 	}
 	state, err := read.NewState.Unmarshal(schema.ValueType())
 	if err == nil && state.IsNull() {
 		err = errors.New("it has just been deleted: run the command again")
 	}
-	return Imported{SchemaVersion: schema.Version, Attributes: hosting.PlanJSON(state), Private: read.Private}, err
-}
-
-func errorsIn(diags []*tfprotov6.Diagnostic) (err error) {
-	for _, d := range diags {
-		if d.Severity == tfprotov6.DiagnosticSeverityError {
-			err = errors.Join(err, fmt.Errorf("%s: %s", d.Summary, d.Detail))
-		}
-	}
-	return err
+	return hosting.Imported{SchemaVersion: schema.Version, Attributes: hosting.PlanJSON(state), Private: read.Private}, err
 }
