@@ -72,6 +72,15 @@ func simulate(t *testing.T, version int, observe func(sim.Request)) *cluster {
 	return c
 }
 
+// allowNetworks widens the simulator's token, as `proxmox setup -networks` does.
+func (c *cluster) allowNetworks() {
+	c.t.Helper()
+	user := c.env
+	c.env = append(slices.Clone(user), "GUESTFORM_TOKEN=", "GUESTFORM_PASSWORD="+c.sim.Password())
+	c.run("proxmox", "setup", "-networks")
+	c.env = user
+}
+
 // anywhere is simulated, unless the GUESTFORM_TEST_PVE_ variables name a real
 // cluster to run test on. CONTRIBUTING.md lists them.
 func anywhere(t *testing.T, test func(c *cluster)) {

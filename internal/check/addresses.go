@@ -42,13 +42,20 @@ type segment struct {
 
 func (h *host) segment(network, bridge string, vlan int) segment {
 	w := h.wiring()
+	for _, n := range h.all("network") {
+		if bridge == "" && network != "" && n.after.Name == network && n.after.Uplink != "" {
+			return segment{bridge: n.after.Uplink, vlan: cmp.Or(n.after.VLAN, vlan)}
+		}
+	}
 	if bridge == "" {
 		bridge = w.Bridges[network]
 	}
 	if bridge == "" && w.NamesBridges {
 		bridge = network
 	}
-	if bridge != "" {
+	if trunk, tagged := w.Tagged[bridge]; tagged {
+		return segment{bridge: trunk.Bridge, vlan: trunk.Tag}
+	} else if bridge != "" {
 		return segment{bridge: bridge, vlan: vlan}
 	}
 	return segment{network: cmp.Or(network, "default"), vlan: vlan}
@@ -200,7 +207,9 @@ func (h *host) checkHostAddress(u use[plug]) bool {
 			continue
 		}
 		hosts = slices.DeleteFunc(hosts, func(a machine.HostAddress) bool { return a.Network != "" && a.Network == n.before.Name })
-		if subnet := n.after.subnet(); subnet.IsValid() && n.after.Name != "" && n.after.Uplink == "" {
+		// The router of a bridged network may well be one of the machines.
+		hostless := n.after.Uplink != "" || n.after.Mode == string(machine.Isolated) && n.after.Gateway == ""
+		if subnet := n.after.subnet(); subnet.IsValid() && n.after.Name != "" && !hostless {
 			hosts = append(hosts, machine.HostAddress{Network: n.after.Name, Address: netip.PrefixFrom(subnet.Addr().Next(), subnet.Bits())})
 		}
 	}

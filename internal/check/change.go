@@ -35,7 +35,10 @@ type values struct {
 	Size     string          `json:"size"`
 	Networks []nic           `json:"networks"`
 	CIDR     string          `json:"cidr"`
+	Mode     string          `json:"mode"`
+	Gateway  string          `json:"gateway"`
 	Uplink   string          `json:"uplink"`
+	VLAN     int             `json:"vlan"`
 }
 
 type disk struct {

@@ -58,6 +58,7 @@ func Plan(ctx context.Context, plan *tfjson.Plan, evidence Evidence) Report {
 		h.checkMACs()
 		h.checkAddresses()
 		h.checkSubnets()
+		h.checkVLANs()
 		h.checkRoom()
 		cancel()
 	}

@@ -45,3 +45,21 @@ func (h *host) checkSubnets() {
 	}
 	q.check(h)
 }
+
+// checkVLANs refuses two networks on one VLAN. A provider checks those of other projects.
+func (h *host) checkVLANs() {
+	label := func(s segment) string { return fmt.Sprintf("VLAN %d on %s", s.vlan, s.bridge) }
+	q := unique[segment]{
+		arg: "vlan", clash: equal[segment], same: equal[segment], exclusive: true, label: label,
+		shared: sharing(label, "Give each network a tag of its own"), outside: func(use[segment]) {},
+	}
+	for _, c := range h.all("network") {
+		if v := c.before; v.VLAN != 0 {
+			q.before = append(q.before, use[segment]{c, segment{bridge: v.Uplink, vlan: v.VLAN}})
+		}
+		if v := c.after; v.VLAN != 0 && v.Uplink != "" {
+			q.after = append(q.after, use[segment]{c, segment{bridge: v.Uplink, vlan: v.VLAN}})
+		}
+	}
+	q.check(h)
+}

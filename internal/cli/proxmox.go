@@ -81,6 +81,7 @@ func (a *app) proxmoxSetupCommand() *cobra.Command {
 	flags.BoolVar(&options.Rotate, "rotate", false, "replace the token if it exists; its old secret stops working")
 	flags.StringSliceVar(&options.Storages, "storage", nil, "let this `storage` take images; may be repeated (default: local, unless another already does)")
 	flags.BoolVar(&options.HA, "ha", false, "also allow putting guests under high availability")
+	flags.BoolVar(&options.Networks, "networks", false, "also allow changing the SDN, and reading the datacenter's settings")
 	flags.BoolVar(&options.PrivilegedContainers, "privileged-containers", false, "also allow making privileged containers on version 9")
 	flags.BoolVar(&printOnly, "print", false, "print the commands to run on a node, and change nothing")
 	flags.StringVar(&release, "version", "", "with -print: do not log in, and assume this `version`, 8 or 9")

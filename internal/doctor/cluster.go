@@ -50,6 +50,7 @@ func (h *host) checkCluster(ctx context.Context, driver *proxmox.Driver) {
 		c.checkStorage(use)
 	}
 	c.checkTemplates()
+	c.checkFirewall()
 }
 
 // loginAt returns where the provider has its login, or else its address.
@@ -104,10 +105,7 @@ func (c cluster) checkPrivileges() {
 		if !wanted || len(missing) == 0 {
 			continue
 		}
-		fix := c.GrantAdvice
-		if flag := map[proxmox.Job]string{proxmox.JobHA: " -ha", proxmox.JobPrivilege: " -privileged-containers"}[grant.Job]; flag != "" {
-			fix = strings.Replace(fix, "proxmox setup", "proxmox setup"+flag, 1)
-		}
+		fix := grant.Job.WithFlag(c.GrantAdvice)
 		stops := grant.Optional || slices.ContainsFunc(missing, func(p string) bool { return slices.Contains(essential, p) })
 		c.add(worse(stops), Privileges, cmp.Or(at, c.loginAt()), fmt.Sprintf("%s lacks %s on %s, to %s.", c.Identity, strings.Join(missing, ", "), grant.Path, grant.Job), sentence(fix))
 	}
@@ -170,6 +168,17 @@ func (c cluster) checkStorage(use storageUse) {
 		c.add(Error, Storage, use.at, fmt.Sprintf("Storage %q does not take the %q content type.", name, use.content), fix)
 	case use.seed && named.Type == "glusterfs":
 		c.add(Warning, Storage, use.at, fmt.Sprintf("The cloud-init drive is on %q, which is GlusterFS. Making it there can outlast Proxmox's proxy, and end in HTTP 596.", name), "Put the cloud-init drive on another storage.")
+	}
+}
+
+func (c cluster) checkFirewall() {
+	switch {
+	case len(c.filters) == 0 || c.FirewallOn:
+	case c.FirewallKnown:
+		c.add(Warning, FirewallOff, c.filters[0].At, fmt.Sprintf("The datacenter firewall of %s is off, so firewall and isolate keep nothing out.", c.url), proxmox.EnableFirewallAdvice)
+	default:
+		c.add(Warning, FirewallOff, c.filters[0].At, fmt.Sprintf("%s may not see whether the datacenter firewall of %s is on. While it is off, firewall and isolate keep nothing out.", c.Identity, c.url),
+			"Look under Datacenter > Firewall > Options, or run `guestform proxmox setup -networks` to grant Sys.Audit on /. "+proxmox.EnableFirewallAdvice)
 	}
 }
 

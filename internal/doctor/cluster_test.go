@@ -127,3 +127,15 @@ resource "proxmox_lxc" "a" {
   rootfs { storage = "local" } ⟪error storage⟫
 }`, server.URL))
 }
+
+func TestNetworksAndTheDatacenterFirewall(t *testing.T) {
+	server := startCluster(t, 9, "import", "iso")
+	network := func(atName, atIsolate string) string {
+		return fmt.Sprintf("resource \"guestform_network\" \"lan\" {\n name = \"lan\" %s\n isolate = true %s\n}\n", atName, atIsolate)
+	}
+	usual, root := nativeOn(server, tokenWithout(server, "usual", 9, ""), "", ""), nativeOn(server, server.Token(), "", "")
+	says(t, examineHosts(t, "unseen", usual+network("⟪error privileges⟫⟪error privileges⟫", "⟪warning firewall-off⟫")), "may not see whether", "setup -networks")
+	says(t, examineHosts(t, "off", root+network("", "⟪warning firewall-off⟫")), "keep nothing out", "--policy_in ACCEPT")
+	server.SetDatacenterFirewall(true)
+	examineHosts(t, "on", root+network("", ""))
+}

@@ -50,4 +50,5 @@ const (
 	Privileges      Code = "privileges"
 	Storage         Code = "storage"
 	Template        Code = "template-missing"
+	FirewallOff     Code = "firewall-off"
 )

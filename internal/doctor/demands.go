@@ -14,6 +14,8 @@ type demands struct {
 	jobs             map[proxmox.Job]project.Position
 	stores           []storageUse
 	nodes, templates []project.Value
+	// filters are the arguments that take the datacenter firewall.
+	filters []project.Value
 	// uploads says that files are sent to a storage.
 	uploads bool
 }
@@ -69,7 +71,13 @@ func (h *host) demands() demands {
 }
 
 func (d *demands) addNative(r *project.Resource, provider project.Position) {
-	if kind(r) == "network" || !r.Get("kind").IsKnown() {
+	if firewall := r.Get("firewall"); firewall.IsSet() {
+		d.filters = append(d.filters, firewall)
+	}
+	if kind(r) == "network" {
+		d.addNetwork(r)
+		return
+	} else if !r.Get("kind").IsKnown() {
 		return
 	}
 	content := "images"
@@ -90,6 +98,16 @@ func (d *demands) addNative(r *project.Resource, provider project.Position) {
 	d.needIf(r.Get("pool"), proxmox.JobPools)
 	d.needIf(r.Get("ha"), proxmox.JobHA)
 	d.needIf(r.Get("privileged"), proxmox.JobPrivilege)
+}
+
+func (d *demands) addNetwork(r *project.Resource) {
+	if isolate := r.Get("isolate"); isolate.IsSet() && isolate.String() != "false" {
+		d.filters = append(d.filters, isolate)
+	}
+	d.nodes = append(d.nodes, r.Each("nodes")...)
+	if d.need(proxmox.JobPools); !r.Get("uplink").IsSet() || r.Get("vlan").IsSet() {
+		d.jobs[proxmox.JobNetworks] = r.Get("name").At
+	}
 }
 
 func (d *demands) addBPG(r *project.Resource) {

@@ -133,3 +133,12 @@ type Networks interface {
 	UpdateNetwork(ctx context.Context, want Network) (Network, error)
 	DeleteNetwork(ctx context.Context, uuid string) error
 }
+
+// NetworkAdviser is a Driver whose networks span the nodes of a cluster. They have
+// no DHCP unless it is asked for, and an Isolated one has no gateway.
+type NetworkAdviser interface {
+	// DefaultMode is that of a network without an uplink on these nodes, or on all.
+	DefaultMode(ctx context.Context, nodes []string) (NetworkMode, error)
+	// PlanDeleteNetwork checks that the network could be deleted once it is empty.
+	PlanDeleteNetwork(ctx context.Context, uuid string) error
+}

@@ -22,10 +22,18 @@ type Wiring struct {
 	// Islands are the bridges that lead nowhere, so that each node of a cluster
 	// has a separate one.
 	Islands []string
+	// Tagged holds the bridges that are a VLAN of another.
+	Tagged map[string]VLAN
 	// Subnets holds those of the private networks that are up, by name.
 	Subnets map[string]netip.Prefix
 	Hosts   []HostAddress
 	Leases  []Lease
+}
+
+// VLAN is a tag on a bridge.
+type VLAN struct {
+	Bridge string
+	Tag    int
 }
 
 // HostAddress is an address that a node has on a bridge.

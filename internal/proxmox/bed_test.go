@@ -6,6 +6,7 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"net/http"
+	"net/netip"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -46,6 +47,8 @@ type bed struct {
 	image, digest, archive string
 	// prefix keeps names apart on a real cluster.
 	prefix string
+	// heartbeat is that of the drivers made from now on.
+	heartbeat time.Duration
 }
 
 // simulated runs test on versions 8 and 9, with the token that setup would make.
@@ -55,19 +58,24 @@ func simulated(t *testing.T, opts sim.Options, test func(*bed)) {
 		t.Run(fmt.Sprint("pve", version), func(t *testing.T) {
 			t.Parallel()
 			opts := opts
-			opts.Version, opts.InventDownloads = version, true
-			server := simtest.Start(t, opts)
-			grants := map[string][]string{}
-			for _, grant := range proxmox.Privileges(version) {
-				grants[grant.Path] = append(grants[grant.Path], grant.Privileges...)
-			}
-			login := api.Config{Endpoints: []string{server.URL}, Token: server.Token(), CAFile: server.CAFile, RetryDelay: 2 * time.Millisecond}
-			b := newBed(t, login)
-			b.sim, b.archive, b.login.Token = server, "debian:12", server.NewToken("guestform", grants)
-			b.Driver = b.fresh()
-			test(b)
+			opts.Version = version
+			test(simulatedBed(t, opts))
 		})
 	}
+}
+
+func simulatedBed(t *testing.T, opts sim.Options) *bed {
+	opts.InventDownloads = true
+	server := simtest.Start(t, opts)
+	grants := map[string][]string{}
+	for _, grant := range proxmox.Privileges(opts.Version) {
+		grants[grant.Path] = append(grants[grant.Path], grant.Privileges...)
+	}
+	login := api.Config{Endpoints: []string{server.URL}, Token: server.Token(), CAFile: server.CAFile, RetryDelay: 2 * time.Millisecond}
+	b := newBed(t, login)
+	b.sim, b.archive, b.login.Token = server, "debian:12", server.NewToken("guestform", grants)
+	b.Driver = b.fresh()
+	return b
 }
 
 // anywhere runs test on the simulator, and on a real cluster if one is named.
@@ -112,7 +120,7 @@ func (b *bed) as(token string) *proxmox.Driver {
 	client, err := api.New(login)
 	b.must(err)
 	b.Cleanup(client.Close)
-	return proxmox.New(proxmox.Config{Client: client, Project: b.project, Images: image.NewStore(image.Options{Dir: b.TempDir(), Offline: true})})
+	return proxmox.New(proxmox.Config{Client: client, Project: b.project, Heartbeat: b.heartbeat, Images: image.NewStore(image.Options{Dir: b.TempDir(), Offline: true})})
 }
 
 func (b *bed) ctx() context.Context {
@@ -141,7 +149,7 @@ func (b *bed) refused(err error, words ...string) {
 
 func same[T any](b *bed, what string, got, want T) {
 	b.Helper()
-	if diff := cmp.Diff(want, got, cmpopts.EquateEmpty(), cmpopts.EquateComparable(machine.NIC{})); diff != "" {
+	if diff := cmp.Diff(want, got, cmpopts.EquateEmpty(), cmpopts.EquateComparable(machine.NIC{}, netip.Prefix{})); diff != "" {
 		b.Errorf("%s (-want +got):\n%s", what, diff)
 	}
 }

@@ -16,7 +16,9 @@ type Checkup struct {
 	// Quorate is the cluster's own word if QuorumKnown. That takes Sys.Audit on /;
 	// without it, Quorate says whether most nodes are up.
 	Quorate, QuorumKnown bool
-	Nodes                []NodeState
+	// FirewallOn is about the datacenter's, and known with the same privilege.
+	FirewallOn, FirewallKnown bool
+	Nodes                     []NodeState
 	// Guests holds the names of the guests and templates that the login sees, by VMID.
 	Guests map[string]string
 
@@ -74,6 +76,8 @@ func (d *Driver) Checkup(ctx context.Context) (u Checkup, err error) {
 		}
 		// A node on its own has no entry of this type.
 		u.Quorate = !slices.ContainsFunc(status, func(e api.Object) bool { return e["type"] == "cluster" && !e.Bool("quorate") })
+		options, err := d.datacenterFirewall(ctx)
+		u.FirewallOn, u.FirewallKnown = options.Int("enable") != 0, err == nil
 	}
 	guests, err := d.list(ctx, "/cluster/resources", api.Params{"type": "vm"}, lately())
 	for _, guest := range guests {

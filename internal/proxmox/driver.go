@@ -51,6 +51,9 @@ type Driver struct {
 	configs   memo[[]*guest]
 	templates memo[[]template]
 
+	firewallOptions memo[api.Object]
+	expected        forecast
+
 	locks gates
 	// cloning is held shared from finding a template until it is cloned, and
 	// exclusively to remove one.

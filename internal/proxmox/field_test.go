@@ -386,12 +386,10 @@ func TestRefusalsComeBeforeAnyChange(t *testing.T) {
 				b.Errorf("want %s refused with %q, got %v", c.arg, c.says, err)
 			}
 		}
-		_, err := b.PlanNetwork(b.ctx(), machine.Network{Name: "n"})
-		b.refused(err, "only on libvirt")
 		same(b, "writes", b.sim.Count(`^(POST|PUT|DELETE)`), 0)
 
 		b.sim.Do("PUT /storage/local", "content=iso,vztmpl")
-		_, err = b.fresh().PlanCreate(b.ctx(), b.vm("m"), machine.Hints{})
+		_, err := b.fresh().PlanCreate(b.ctx(), b.vm("m"), machine.Hints{})
 		b.refused(err, `"import" content type`, "proxmox setup")
 	})
 }

@@ -198,11 +198,12 @@ func (g *guest) links() []link {
 		}
 		now := g.readLink(known.Key)
 		if now.Bridge == known.Bridge {
-			now.Network, now.Default = known.Network, known.Default
+			now.Network, now.Default, now.Net, now.Tunnel = known.Network, known.Default, known.Net, known.Tunnel
 		}
 		if g.isVM() {
 			now.Address, now.Gateway = known.Address, known.Gateway
 		}
+		now.Implied = known.Implied && now.Gateway == known.Gateway
 		links = append(links, now)
 	}
 	return links
@@ -272,7 +273,7 @@ func (g *guest) spec() machine.Spec {
 	spec := machine.Spec{
 		Name: g.name(), Kind: g.kind, Image: m.Image, CPUs: g.cpus(), Memory: g.memory(),
 		Disk: root.size(), Disks: map[string]machine.Disk{}, Storage: root.storage(),
-		Firmware: g.firmware(), Linked: m.Linked, DNS: g.dns(),
+		Firmware: g.firmware(), Linked: m.Linked, DNS: g.dns(), Firewall: m.Firewall,
 		Running: g.state == machine.Running, Autostart: new(g.config.Bool("onboot")), Description: new(g.notes),
 		Proxmox: g.raw(), Nodes: m.Nodes, Spread: m.Spread, HA: g.ha, Pool: g.pool, VMID: g.vmid,
 		Privileged: !g.isVM() && !g.config.Bool("unprivileged"), Settings: m.Settings,

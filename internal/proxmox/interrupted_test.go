@@ -12,6 +12,8 @@ import (
 
 func TestSettleWaitsForATokensOwnTask(t *testing.T) {
 	simulated(t, sim.Options{}, func(b *bed) {
+		b.login.Token = b.usualToken()
+		b.Driver = b.fresh()
 		client, err := api.New(b.login)
 		b.must(err)
 		defer client.Close()

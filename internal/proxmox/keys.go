@@ -155,6 +155,12 @@ func (t target) netKeys(e *edit, g *guest) {
 		if l.VLAN != 0 {
 			options["tag"] = strconv.Itoa(l.VLAN)
 		}
+		if l.Tunnel && g.isVM() {
+			// That is the bridge's, which version 8 does not tell a guest unasked.
+			options["mtu"] = "1"
+		} else if l.Tunnel {
+			delete(options, "mtu")
+		}
 		// Sent without its MAC, a NIC would get a new one.
 		mac := strings.ToUpper(l.MAC)
 		if g.isVM() {

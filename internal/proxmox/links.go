@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"net/netip"
 	"slices"
 
 	"github.com/guestform/guestform/internal/machine"
@@ -49,6 +50,7 @@ func (d *Driver) resolveLinks(ctx context.Context, g *guest, node string, want [
 		old = append(old, l.nic())
 	}
 	var links []link
+	var gateways []netip.Addr
 	var faults machine.Faults
 	for _, nic := range machine.KeepMACs(old, want) {
 		l := link{MAC: nic.MAC, VLAN: nic.VLAN, Network: nic.Network, Default: nic.Network == "" && nic.Bridge == "", Address: nic.Address, Gateway: nic.Gateway}
@@ -61,13 +63,16 @@ func (d *Driver) resolveLinks(ctx context.Context, g *guest, node string, want [
 			name = before.Bridge
 		}
 		l.Key, l.MAC, l.Bridge = before.Key, cmp.Or(l.MAC, machine.NewMAC()), name
-		if before.Key == "" || name != before.Bridge || node != g.node {
-			var err error
+		n, found, err := d.networkFor(ctx, node, nic, before)
+		if found {
+			err = d.join(ctx, node, &l, n)
+		} else if err == nil && (before.Key == "" || name != before.Bridge || node != g.node) {
 			l.Bridge, err = d.chooseBridge(ctx, node, name)
-			faults.Add(err)
 		}
-		links = append(links, l)
+		faults.Add(err)
+		links, gateways = append(links, l), append(gateways, n.Gateway)
 	}
+	implyGateway(links, gateways)
 	faults.Add(assignNetKeys(g, links))
 	return links, faults.Err()
 }
@@ -106,7 +111,7 @@ func (d *Driver) chooseBridge(ctx context.Context, node, name string) (string, e
 	if err := d.require(ctx, bridgeNeed(name)); err != nil {
 		return "", &machine.ArgError{Arg: "networks", Err: err}
 	}
-	return "", machine.Argf("networks", "node %s has no bridge or vnet %q: set bridge to %s", node, name, oneOf(all))
+	return "", machine.Argf("networks", "node %s has no bridge or vnet %q: set bridge to %s, or name to that of a guestform_network", node, name, oneOf(all))
 }
 
 func bridgeNeed(bridge string) need {

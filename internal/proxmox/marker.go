@@ -49,6 +49,10 @@ type marker struct {
 	DNS   []netip.Addr `json:"dns,omitempty"`
 	Seen  sighting     `json:"seen,omitzero"`
 
+	// Firewall is the machine's own, as it was declared.
+	Firewall *machine.Firewall `json:"firewall,omitempty"`
+	Guard    *guardRecord      `json:"guard,omitempty"`
+
 	Seed        seedRecord `json:"seed,omitzero"`
 	Provisioned bool       `json:"provisioned,omitempty"`
 	// Started says that guestform has powered the machine on at least once.
@@ -83,6 +87,11 @@ type link struct {
 	Default bool         `json:"default,omitempty"`
 	Address netip.Prefix `json:"address,omitzero"`
 	Gateway netip.Addr   `json:"gateway,omitzero"`
+	// Net is the guestform_network that it is on. Implied says that Gateway is that
+	// network's, and Tunnel that the network has a small MTU.
+	Net     string `json:"net,omitempty"`
+	Implied bool   `json:"implied,omitempty"`
+	Tunnel  bool   `json:"tunnel,omitempty"`
 }
 
 // samePlug reports whether the hypervisor sees no difference between the two.
@@ -100,6 +109,9 @@ func (l link) nic() machine.NIC {
 	nic := machine.NIC{Network: l.Network, VLAN: l.VLAN, Address: l.Address, Gateway: l.Gateway, MAC: l.MAC}
 	if !l.Default && l.Network == "" {
 		nic.Bridge = l.Bridge
+	}
+	if l.Implied {
+		nic.Gateway = netip.Addr{}
 	}
 	return nic
 }

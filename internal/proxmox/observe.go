@@ -325,5 +325,6 @@ func (d *Driver) Get(ctx context.Context, id string) (machine.Machine, error) {
 	if len(m.Addresses) > 0 {
 		m.SSH.Host = m.Addresses[0]
 	}
-	return m, nil
+	err = d.inspectNetworking(ctx, g, &m)
+	return m, err
 }

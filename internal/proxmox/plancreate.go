@@ -26,7 +26,11 @@ type blueprint struct {
 
 // PlanCreate implements machine.Machines.
 func (d *Driver) PlanCreate(ctx context.Context, spec machine.Spec, hints machine.Hints) (machine.Plan, error) {
+	d.expected.hint(hints)
 	b, err := d.checkCreate(ctx, spec, "")
+	if err == nil {
+		err = d.planNewGuard(ctx, &b)
+	}
 	var faults machine.Faults
 	if faults.Add(err); hints.Measure && len(b.nodes) > 0 {
 		b.Footprint, err = d.machineFootprint(ctx, b, b.nodes)
@@ -94,7 +98,7 @@ func (d *Driver) checkCreate(ctx context.Context, spec machine.Spec, token strin
 
 // draftMarker has about the size of the marker that spec will get.
 func draftMarker(spec machine.Spec) marker {
-	m := marker{Nodes: spec.Nodes, Spread: spec.Spread, Settings: spec.Settings, DNS: spec.DNS, Disks: map[string]slot{}, Raw: map[string]rawKey{}}
+	m := marker{Nodes: spec.Nodes, Spread: spec.Spread, Settings: spec.Settings, DNS: spec.DNS, Firewall: spec.Firewall, Disks: map[string]slot{}, Raw: map[string]rawKey{}}
 	m.SetImage(spec.Image)
 	m.Seed.record(reconcile.Seed{Inputs: spec.CloudInit, Deliver: true}, owner.NewToken())
 	for name, disk := range spec.Disks {

@@ -29,6 +29,7 @@ type update struct {
 
 // PlanUpdate implements machine.Machines.
 func (d *Driver) PlanUpdate(ctx context.Context, id string, spec machine.Spec, hints machine.Hints) (machine.Plan, error) {
+	d.expected.hint(hints)
 	g, _, err := d.observe(ctx, id, true)
 	if err != nil {
 		return machine.Plan{}, err
@@ -147,6 +148,7 @@ func (u *update) nextMarker() marker {
 	m.Handle, m.Incomplete, m.Trash = u.g.handle, false, nil
 	m.Disks, m.Links, m.Linked, m.Settings = u.slots, u.target.links, want.Linked, want.Settings
 	m.Nodes, m.Spread, m.HA, m.Started = want.Nodes, want.Spread, want.HA, m.Started || want.Running
+	m.Firewall = want.Firewall
 	if u.g.isVM() {
 		m.DNS = want.DNS
 	}
@@ -238,7 +240,7 @@ func (u *update) check(ctx context.Context, node string, fresh bool) (err error)
 	if want.HA && !g.ha {
 		u.noteHA(ctx, &u.Plan, node, cmp.Or(want.Storage, g.drive(g.marker.Root).storage()), want.Name)
 	}
-	return errors.Join(u.checkCopy(ctx), u.require(ctx, u.needs()...))
+	return errors.Join(u.checkCopy(ctx), u.planGuard(ctx), u.require(ctx, u.needs()...))
 }
 
 // detached returns the volume of an own disk that someone has detached, if it is

@@ -1,5 +1,7 @@
 package proxmox
 
+import "strings"
+
 // Job is something that the driver does, and that takes privileges.
 type Job string
 
@@ -15,7 +17,22 @@ const (
 	JobPools     Job = "put guests in pools"
 	JobHA        Job = "put guests under high availability"
 	JobPrivilege Job = "make privileged containers"
+	JobNetworks  Job = "make networks in the SDN"
+	JobSurvey    Job = "see the nodes' addresses and the datacenter firewall"
 )
+
+// Flag returns the flag with which `guestform proxmox setup` grants an optional job.
+func (j Job) Flag() string {
+	return map[Job]string{JobHA: "-ha", JobPrivilege: "-privileged-containers", JobNetworks: "-networks", JobSurvey: "-networks"}[j]
+}
+
+// WithFlag returns advice with the job's flag on the command that it names.
+func (j Job) WithFlag(advice string) string {
+	if strings.Contains(advice, " "+j.Flag()) {
+		return advice
+	}
+	return strings.Replace(advice, "proxmox setup", "proxmox setup "+j.Flag(), 1)
+}
 
 // Grant is the privileges that a job takes on a path and everything below it.
 type Grant struct {
@@ -48,6 +65,10 @@ func Privileges(major int) []Grant {
 		{Job: JobDownload, Path: "/nodes", Privileges: []string{"Sys.AccessNetwork"}},
 		{Job: JobPools, Path: "/pool", Privileges: []string{"Pool.Allocate", "Pool.Audit"}},
 		{Job: JobHA, Path: "/", Privileges: []string{"Sys.Console"}, Optional: true},
+		// A grant on /sdn/zones hides those on /sdn, so both need them.
+		{Job: JobNetworks, Path: "/sdn", Privileges: []string{"SDN.Allocate", "SDN.Audit"}, Optional: true},
+		{Job: JobNetworks, Path: "/sdn/zones", Privileges: []string{"SDN.Allocate", "SDN.Audit"}, Optional: true},
+		{Job: JobSurvey, Path: "/", Privileges: []string{"Sys.Audit"}, Optional: true},
 	}
 	if major >= 9 {
 		grants = append(grants, Grant{Job: JobPrivilege, Path: "/", Privileges: []string{"Sys.Modify"}, Optional: true})

@@ -47,18 +47,20 @@ func (d *Driver) require(ctx context.Context, needs ...need) error {
 		return err
 	}
 	var lacks []string
+	advice := d.grantAdvice()
 	for _, n := range needs {
 		missing := slices.DeleteFunc(slices.Clone(n.privileges), func(privilege string) bool {
 			return held.has(n.path, privilege) || n.pool != "" && held.has("/pool/"+n.pool, privilege)
 		})
 		if len(missing) > 0 {
 			lacks = append(lacks, fmt.Sprintf("%s on %s, to %s", strings.Join(missing, ", "), n.path, n.job))
+			advice = n.job.WithFlag(advice)
 		}
 	}
 	if len(lacks) == 0 {
 		return nil
 	}
-	return &denial{login: d.api.Identity(), lacks: slices.Compact(lacks), advice: d.grantAdvice()}
+	return &denial{login: d.api.Identity(), lacks: slices.Compact(lacks), advice: advice}
 }
 
 // denial says which privileges a login lacks.

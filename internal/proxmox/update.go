@@ -58,7 +58,7 @@ func (u *update) run(ctx context.Context, fresh bool) error {
 	}
 	defer leave()
 	return inTurn(ctx,
-		u.unprotect, u.leaveHA, u.quiesce, u.removeDisks, u.relocate, u.configure, u.growDisks, u.emptyTrash, u.commit, u.changePool, u.powerOn, u.joinHA,
+		u.unprotect, u.leaveHA, u.quiesce, u.removeDisks, u.relocate, u.configure, u.guard, u.growDisks, u.emptyTrash, u.commit, u.changePool, u.powerOn, u.joinHA,
 	)
 }
 

@@ -45,5 +45,15 @@ func (d *Driver) Wiring(ctx context.Context) (machine.Wiring, error) {
 	if !slices.Contains(names, defaultNetwork) {
 		w.Bridges[defaultNetwork] = w.Bridges[""]
 	}
-	return w, nil
+	networks, _, err := d.records(ctx, lately())
+	w.Subnets, w.Tagged = map[string]netip.Prefix{}, map[string]machine.VLAN{}
+	for _, n := range networks {
+		if w.Bridges[n.Name] = n.bridge(); n.Zone == vlanZone {
+			w.Tagged[n.SDN] = machine.VLAN{Bridge: n.Uplink, Tag: n.Tag}
+		} else if n.isRoutedByNode() && len(n.Span) == 1 {
+			w.Subnets[n.Name] = n.CIDR
+			w.Hosts = append(w.Hosts, machine.HostAddress{Node: n.Span[0], Bridge: n.SDN, Network: n.Name, Address: netip.PrefixFrom(n.Gateway, n.CIDR.Bits())})
+		}
+	}
+	return w, err
 }

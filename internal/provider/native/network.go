@@ -119,8 +119,31 @@ func sameNames(a, b []string) bool {
 	return slices.Equal(slices.Compact(slices.Sorted(slices.Values(a))), slices.Compact(slices.Sorted(slices.Values(b))))
 }
 
+// networkDefaults are what the hypervisor gives a network without an uplink.
+type networkDefaults struct {
+	mode types.String
+	dhcp types.Bool
+	// isolatedGateway says whether an isolated network has a gateway.
+	isolatedGateway types.Bool
+}
+
+func (r *networkResource) defaults(ctx context.Context, m networkModel) (networkDefaults, error) {
+	adviser, clustered := r.driver.(machine.NetworkAdviser)
+	yes, no := types.BoolValue(true), types.BoolValue(false)
+	switch {
+	case r.driver == nil:
+		return networkDefaults{types.StringUnknown(), types.BoolUnknown(), types.BoolUnknown()}, nil
+	case !clustered:
+		return networkDefaults{text(string(machine.NAT)), yes, yes}, nil
+	case !wholly(m.Nodes) || !m.Mode.IsNull() || !m.Uplink.IsNull():
+		return networkDefaults{types.StringUnknown(), no, no}, nil
+	}
+	mode, err := adviser.DefaultMode(ctx, m.network().Nodes)
+	return networkDefaults{text(string(mode)), no, no}, err
+}
+
 // settle fills in what a configuration leaves out, and keeps old's spelling.
-func (m *networkModel) settle(old networkModel) {
+func (m *networkModel) settle(old networkModel, usual networkDefaults) {
 	bridged := text(string(machine.Bridged))
 	mode, dhcp := old.Mode, old.DHCP
 	switch {
@@ -128,20 +151,25 @@ func (m *networkModel) settle(old networkModel) {
 		mode, dhcp = types.StringUnknown(), types.BoolUnknown()
 	case known(m.Uplink):
 		mode, dhcp = bridged, types.BoolValue(false)
-	case old.Mode.Equal(bridged):
-		mode, dhcp = text(string(machine.NAT)), types.BoolValue(true)
+	case old.Mode.IsNull(), old.Mode.Equal(bridged):
+		mode, dhcp = usual.mode, usual.dhcp
 	}
 	m.Mode, m.CIDR, m.DHCP, m.Autostart = or(m.Mode, mode), or(m.CIDR, old.CIDR), or(m.DHCP, dhcp), or(m.Autostart, old.Autostart)
 	m.Isolate = or(m.Isolate, types.BoolValue(false))
 	m.ID, m.UUID, m.URL, m.Bridge, m.Running = m.Name, old.UUID, old.URL, old.Bridge, types.BoolValue(true)
-	if !m.Uplink.Equal(old.Uplink) {
+	if !m.Uplink.Equal(old.Uplink) || m.VLAN.IsNull() != old.VLAN.IsNull() || m.VLAN.IsUnknown() {
 		m.Bridge = types.StringUnknown()
 	}
 	gateway := old.Gateway
 	if !m.CIDR.Equal(old.CIDR) || !m.Mode.Equal(old.Mode) || m.CIDR.IsUnknown() {
 		// Known early, so that a machine's gateway can refer to it.
-		if gateway = types.StringUnknown(); known(m.CIDR) {
+		switch isolated := m.Mode.Equal(text(string(machine.Isolated))); {
+		case isolated && usual.isolatedGateway.Equal(types.BoolValue(false)):
+			gateway = types.StringNull()
+		case known(m.CIDR) && (known(m.Mode) && !isolated || usual.isolatedGateway.ValueBool()):
 			gateway = text(m.network().CIDR.Addr().Next().String())
+		default:
+			gateway = types.StringUnknown()
 		}
 	}
 	m.Gateway = or(m.Gateway, gateway)
@@ -157,6 +185,10 @@ func (m *networkModel) settle(old networkModel) {
 func (r *networkResource) ModifyPlan(ctx context.Context, req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse) {
 	diags := &resp.Diagnostics
 	plan, state, ok := planInputs[networkModel](ctx, req, diags)
+	adviser, clustered := r.driver.(machine.NetworkAdviser)
+	if ok && plan == nil && state != nil && clustered && r.checking(diags) {
+		fail(diags, r.cannot("destroy", state.Name), adviser.PlanDeleteNetwork(ctx, state.UUID.ValueString()))
+	}
 	if !ok || plan == nil {
 		return
 	}
@@ -165,18 +197,22 @@ func (r *networkResource) ModifyPlan(ctx context.Context, req resource.ModifyPla
 	unknown, yes := types.StringUnknown(), types.BoolValue(true)
 	old, verb := state, "change"
 	if state == nil {
-		old, verb = &networkModel{Mode: text(string(machine.NAT)), CIDR: unknown, DHCP: yes, Autostart: yes, UUID: unknown, URL: r.url(), Bridge: unknown}, "create"
+		old, verb = &networkModel{CIDR: unknown, Autostart: yes, UUID: unknown, URL: r.url(), Bridge: unknown}, "create"
 	} else {
 		r.noteManaged(state.ID)
 	}
-	plan.settle(*old)
+	usual, err := r.defaults(ctx, *plan)
+	if fail(diags, r.cannot(verb, plan.Name), err) {
+		return
+	}
+	plan.settle(*old, usual)
 	if diags.Append(resp.Plan.Set(ctx, plan)...); resp.Plan.Raw.Equal(req.State.Raw) {
 		return
 	}
 	r.noteNewNetwork(plan.Name.ValueString())
 	if state != nil && !plan.Name.Equal(state.Name) {
 		resp.RequiresReplace = path.Paths{path.Root("name")}
-	} else if r.checking(diags) {
+	} else if shaped := wholly(plan.Uplink) && wholly(plan.VLAN) && wholly(plan.Nodes) && wholly(plan.Mode); r.checking(diags) && (shaped || !clustered) {
 		steps, err := r.driver.PlanNetwork(ctx, plan.network())
 		h.accept(r.cannot(verb, plan.Name), steps, err)
 	}

@@ -174,6 +174,11 @@ func Get[T any](ctx context.Context, c *Client, path string, params Params) (T, 
 	return Call[T](ctx, c, http.MethodGet, path, params)
 }
 
+// GetReply is Get for a reply that says more than its data: T is the whole of it.
+func GetReply[T any](ctx context.Context, c *Client, path string, params Params) (T, error) {
+	return decode[T](c.send(ctx, request{method: http.MethodGet, path: path, params: params, whole: true}))
+}
+
 // Call makes a request and reads the reply's data into a T. A write is repeated
 // only after failures that prove it did not happen; see IsUncertain.
 func Call[T any](ctx context.Context, c *Client, method, path string, params Params) (T, error) {
@@ -204,6 +209,8 @@ type request struct {
 	upload *upload
 	// anonymous requests carry no credentials.
 	anonymous bool
+	// whole asks for all of the reply, and not only its data.
+	whole bool
 }
 
 // attempt sends r to one endpoint, once.
@@ -234,6 +241,8 @@ func (c *Client) attempt(ctx context.Context, endpoint string, r request) (json.
 		return nil, c.replyError(r, resp, reply)
 	case err != nil:
 		return nil, fmt.Errorf("%s did not answer like a Proxmox VE server: check the address and its port, which is usually %s", endpoint, defaultPort)
+	case r.whole:
+		return body, nil
 	}
 	return reply.Data, nil
 }

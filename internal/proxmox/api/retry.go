@@ -41,6 +41,16 @@ func (b *Backoff) Wait(ctx context.Context) error {
 	}
 }
 
+// Pause waits for at least this many retry delays, or returns ctx's error.
+func (c *Client) Pause(ctx context.Context, delays int) error {
+	select {
+	case <-ctx.Done():
+		return ctx.Err()
+	case <-time.After(time.Duration(delays) * c.delay):
+		return nil
+	}
+}
+
 // send repeats r for as long as that is both safe and promising.
 func (c *Client) send(ctx context.Context, r request) (json.RawMessage, error) {
 	pause, started := c.Backoff(), time.Now()

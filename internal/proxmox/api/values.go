@@ -54,6 +54,18 @@ func (o Object) List(key string) []string {
 	return strings.FieldsFunc(o[key], func(r rune) bool { return r == ',' || r == ';' || r == ' ' })
 }
 
+// Nested returns the object under key, or nil.
+func (o Object) Nested(key string) (nested Object) {
+	_ = json.Unmarshal([]byte(o[key]), &nested)
+	return nested
+}
+
+// Objects returns the list of objects under key, or nil.
+func (o Object) Objects(key string) (list []Object) {
+	_ = json.Unmarshal([]byte(o[key]), &list)
+	return list
+}
+
 // Bool is a boolean in a reply: 1, "1" or true.
 type Bool bool
 

@@ -30,6 +30,8 @@ func rolesFor(major int, o Options) []role {
 			suffix = "-ha" + suffix
 		case grant.Job == proxmox.JobPrivilege && o.PrivilegedContainers:
 			suffix = "-privileged" + suffix
+		case (grant.Job == proxmox.JobNetworks || grant.Job == proxmox.JobSurvey) && o.Networks:
+			suffix = "-networks" + suffix
 		case grant.Optional:
 			continue
 		}

@@ -29,8 +29,8 @@ type Options struct {
 	Rotate bool
 	// Storages are to hold images. With none, setup sees to it that one can.
 	Storages []string
-	// HA and PrivilegedContainers add the grants that reach beyond guests.
-	HA, PrivilegedContainers bool
+	// HA, PrivilegedContainers and Networks add the grants that reach beyond guests.
+	HA, PrivilegedContainers, Networks bool
 }
 
 var (
