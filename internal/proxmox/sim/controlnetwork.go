@@ -80,13 +80,13 @@ func (c *Cluster) MissReloads(nodeName string, misses bool) error {
 	})
 }
 
-// NodesWithBridge returns the nodes on which a bridge or vnet is really up.
+// NodesWithBridge returns the nodes on which a bridge or vnet really works.
 func (c *Cluster) NodesWithBridge(name string) []string {
 	c.enter()
 	defer c.leave()
 	var names []string
 	for _, n := range c.nodes {
-		if n.hasBridge(name) {
+		if slices.Contains(n.Bridges, name) || n.vnets[name] {
 			names = append(names, n.Name)
 		}
 	}

@@ -118,8 +118,6 @@ func (t *router) addFirewall() {
 		file: func(r *call) string { return nodeFirewall(r.node.Name) },
 	}
 	t.addFirewallOptions(host, nodeWallWords)
-	// A node's rules ask for privileges on the whole datacenter.
-	host.read, host.write = datacenter.read, datacenter.write
 	t.addRules(host, "/rules")
 
 	for _, k := range []kind{vm, container} {

@@ -143,7 +143,7 @@ func (l *ruleList) edit(rule section) error {
 	keys := param.Declare(l.opts.Version, ruleKeyWords+"type action")
 	for name := range keys {
 		if l.has(name) {
-			rule[name] = strings.TrimSpace(l.p[name])
+			rule[name] = firstLine(l.p[name])
 		}
 	}
 	for _, name := range param.List(l.p["delete"]) {
@@ -168,6 +168,13 @@ func (l *ruleList) edit(rule section) error {
 		return rule["type"] == "group" && !slices.Contains([]string{"type", "action", "enable", "iface", "comment"}, key)
 	})
 	return nil
+}
+
+// firstLine is what reads back of a comment. Proxmox writes the other lines into
+// the file as they are, where they may count as rules; here they are dropped.
+func firstLine(text string) string {
+	line, _, _ := strings.Cut(text, "\n")
+	return strings.TrimSpace(line)
 }
 
 func canonicalMacro(name string) string {
@@ -209,9 +216,10 @@ func (l *ruleList) verify(rule section) (version int, faults []error) {
 			continue
 		}
 		fail(strings.HasPrefix(value, "+"), key, "invalid ipset name '%s'", value)
-		if aliasReference.MatchString(value) {
+		if m := aliasReference.FindStringSubmatch(value); m != nil {
+			// An alias in the other scope passes too.
+			fail(l.resolveAlias(l.file, m[2]) == "", key, "no such alias '%s'", value)
 			value = l.resolveAlias(l.file, value)
-			fail(value == "", key, "no such alias '%s'", rule[key])
 		}
 		if value != "" {
 			fail(version != 0 && version != ipVersion(value), key, "detected mixed ipv4/ipv6 addresses in rule")

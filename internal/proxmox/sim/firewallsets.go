@@ -49,7 +49,7 @@ func (n namedLists) create(r *call, f *Firewall) (reply, error) {
 		return nil, badParam(n.key, "%s '%s' already exists", n.noun, name)
 	}
 	if r.has("comment") {
-		list.Comment = strings.TrimSpace(r.p["comment"])
+		list.Comment = firstLine(r.p["comment"])
 	}
 	lists[strings.ToLower(name)] = list
 	return nil, nil
@@ -65,8 +65,11 @@ func (t *router) addGroups(s firewallScope) {
 			return nil, err
 		}
 		rules := f.Rules
-		for _, other := range r.firewalls {
-			rules = slices.Concat(rules, other.Rules)
+		for _, n := range r.nodes {
+			rules = slices.Concat(rules, r.firewalls[nodeFirewall(n.Name)].Rules)
+		}
+		for id := range r.guests {
+			rules = slices.Concat(rules, r.firewalls[guestFirewall(id)].Rules)
 		}
 		for _, rule := range rules {
 			if rule["type"] == "group" && rule["action"] == r.p["rename"] {
@@ -110,14 +113,14 @@ func (t *router) addIPSets(s firewallScope) {
 			return data, err
 		})
 	}
-	add("GET /ipset/{name}", "", func(_ *call, _ *Firewall, set *FirewallList) (reply, error) {
-		return withDigest(firewallObjects(set.Entries...)), nil
+	add("GET /ipset/{name}", "", func(r *call, f *Firewall, set *FirewallList) (reply, error) {
+		return r.ipsetObjects(f, set), nil
 	})
 	add("DELETE /ipset/{name}", "force:bool", (*call).deleteIPSet)
 	add("POST /ipset/{name}", "cidr!:IPorCIDRorAlias nomatch:bool comment", (*call).addIPSetEntry)
-	add("GET /ipset/{name}/{cidr}", "", func(r *call, _ *Firewall, set *FirewallList) (reply, error) {
+	add("GET /ipset/{name}/{cidr}", "", func(r *call, f *Firewall, set *FirewallList) (reply, error) {
 		if i := set.find(r.args["cidr"]); i >= 0 {
-			return withDigest(firewallObjects(set.Entries...))[i], nil
+			return r.ipsetObjects(f, set)[i], nil
 		}
 		return nil, badParam("cidr", "no such IP/Network")
 	})
@@ -134,6 +137,16 @@ func (t *router) addIPSets(s firewallScope) {
 		}
 		return nil, nil
 	})
+}
+
+func (c *Cluster) ipsetObjects(f *Firewall, set *FirewallList) []object {
+	list := withDigest(firewallObjects(set.Entries...))
+	for i, entry := range set.Entries {
+		if m := aliasReference.FindStringSubmatch(entry["cidr"]); m != nil && c.resolveAlias(f, m[0]) == "" {
+			list[i]["errors"] = object{"cidr": "no such alias '" + m[2] + "'"}
+		}
+	}
+	return list
 }
 
 // find compares text, so "10.0.0.1/32" does not find the "10.0.0.1" that it was stored as.
@@ -158,7 +171,7 @@ func (r *call) addressEntry(cidr string) section {
 	if r.on("nomatch") {
 		entry["nomatch"] = "1"
 	}
-	if comment := strings.TrimSpace(r.p["comment"]); comment != "" {
+	if comment := firstLine(r.p["comment"]); comment != "" {
 		entry["comment"] = comment
 	}
 	return entry

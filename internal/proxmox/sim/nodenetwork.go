@@ -17,8 +17,9 @@ const (
 	// VnetNotGenerated leaves the vnet out of the node's config. The node's
 	// reload task ends OK, and its status of the vnet is "error".
 	VnetNotGenerated
-	// VnetNotUp has the kernel refuse the vnet, which fails the node's reload task.
-	// Its status is "error" in a VLAN zone, and "available" in any other.
+	// VnetNotUp has the kernel refuse the vnet's port, which fails the node's reload
+	// task. The bridge is there, so guests start, and are cut off. Its status is
+	// "error" in a VLAN zone, and "available" in any other.
 	VnetNotUp
 )
 
@@ -42,7 +43,10 @@ func (t *router) addNodeNetwork() {
 	t.add("GET /nodes/{node}/sdn/zones/{zone}/content", "", need("/sdn/zones/{zone}", "SDN.Audit"), (*call).listZoneContent)
 }
 
-func (n *node) hasBridge(name string) bool { return slices.Contains(n.Bridges, name) || n.vnets[name] }
+func (n *node) hasBridge(name string) bool {
+	_, generated := n.vnets[name]
+	return generated || slices.Contains(n.Bridges, name)
+}
 
 // plugObstacle returns why a NIC cannot be plugged in on a node, or "".
 func (c *Cluster) plugObstacle(nic map[string]string, n *node) string {
@@ -67,10 +71,9 @@ func (r *call) reloadAllNodes() error {
 	}
 	for _, n := range r.nodes {
 		r.log("%s: reloading network config", n.Name)
-		failed := fmt.Sprintf("command 'pvesh set /nodes/%s/network%s' failed: exit code 255", n.Name, byVersion(r.opts.Version, "", " --regenerate-frr 0"))
 		if n.state == Dead || n.missesReloads {
-			r.log("ssh: connect to host %s port 22: No route to host", n.Address)
-			r.log("%s", failed)
+			r.log("proxy handler failed: ssh: connect to host %s port 22: No route to host", n.Address)
+			r.log("command 'pvesh set /nodes/%s/network%s' failed: exit code 255", n.Name, byVersion(r.opts.Version, "", " --regenerate-frr 0"))
 			continue
 		}
 		root := &call{Cluster: r.Cluster, via: n, node: n, who: rootUser}
@@ -79,7 +82,7 @@ func (r *call) reloadAllNodes() error {
 			return err
 		}
 		if reload.exit != "OK" {
-			r.log("%s", failed)
+			r.log("%s", reload.exit)
 		}
 	}
 	return nil
@@ -103,7 +106,7 @@ func (r *call) reloadNode() error {
 			continue
 		}
 		if n.vnets[id] = n.vnetFault(id) != VnetNotUp; !n.vnets[id] {
-			r.log("%s : error: %[1]s: cannot create bridge: operation failed with 'Operation not supported' (95)", id)
+			r.log("%s : error: %[1]s: bridge port %s%[1]s does not exist ", id, map[string]string{"vxlan": "vxlan_", "vlan": "ln_"}[running.zoneOf(id)["type"]])
 			err = die("command 'ifreload -a' failed: exit code 1")
 		}
 	}
@@ -211,7 +214,7 @@ func (r *call) seesBridge(path string) bool {
 
 func (n *node) describeBridge(index int, name string) object {
 	o := object{
-		"iface": name, "type": "bridge", "autostart": 1, "priority": index + 3, "families": []string{"inet"},
+		"iface": name, "type": "bridge", "autostart": 1, "priority": index + 3 + bit(!n.Unrouted), "families": []string{"inet"},
 		"method": "manual", "method6": "manual", "bridge_ports": "", "bridge_stp": "off", "bridge_fd": "0",
 	}
 	if n.hasBridge(name) {
@@ -232,6 +235,9 @@ func (n *node) describeBridge(index int, name string) object {
 // listInterfaces calls a vnet active if the running config gives it to the node, whether or not it came up.
 func (r *call) listInterfaces() (reply, error) {
 	list, n, kind := []object{}, r.node, r.p["type"]
+	if !n.Unrouted && slices.Contains([]string{"", "eth", "include_sdn"}, kind) {
+		list = append(list, object{"iface": "eno1", "type": "eth", "active": 1, "priority": 3, "families": []string{"inet"}, "method": "manual", "method6": "manual"})
+	}
 	for i, name := range slices.Concat(n.Bridges, n.stagedBridges) {
 		if slices.Contains([]string{"", "bridge", "any_bridge", "any_local_bridge", "include_sdn"}, kind) && r.seesBridge("/sdn/zones/localnetwork/"+name) {
 			list = append(list, n.describeBridge(i, name))

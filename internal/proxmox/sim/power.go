@@ -97,7 +97,7 @@ func (r *call) powerOn(g *guest) error {
 	}
 	for _, key := range g.keysOf("net") {
 		if why := r.plugObstacle(g.parts(key), g.node); why != "" {
-			if g.kind == vm && r.opts.Version == 9 {
+			if g.kind == vm && r.opts.Version == 9 && !g.node.hasBridge(g.parts(key)["bridge"]) {
 				return die("%s", why)
 			}
 			r.log("%s", why)

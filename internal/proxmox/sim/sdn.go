@@ -252,6 +252,11 @@ func (r *call) sdnView(kind SDNKind) map[string]object {
 		switch {
 		case r.on("pending"):
 			o = pendingObject(running[id], staged[id])
+			if pending, _ := o["pending"].(object); r.opts.Version == 8 {
+				if ranges, ok := pending["dhcp-range"].([]string); ok {
+					pending["dhcp-range"] = strings.Join(slices.Sorted(slices.Values(ranges)), ",")
+				}
+			}
 		case r.on("running") && running[id] != nil:
 			o = sdnObject(running[id])
 		case !r.on("running") && staged[id] != nil:

@@ -58,7 +58,7 @@ type Node struct {
 	// Address is the IPv4 address that the node reports, in a /24 on its first
 	// bridge. It defaults to 127.0.0.N, and nothing listens there.
 	Address string
-	// Unrouted leaves the bridges without an address, and the node without a default route.
+	// Unrouted leaves the bridges without a port or an address, and the node without a default route.
 	Unrouted bool
 	// NoKVM makes a VM fail to start unless it has kvm=0.
 	NoKVM bool

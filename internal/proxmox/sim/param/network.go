@@ -104,7 +104,7 @@ func checkAddresses(list string) string {
 	if len(list) > 512 {
 		return "value may only be 512 characters long"
 	}
-	if list == "" || strings.HasPrefix(list, "+") || aliasName.MatchString(list) {
+	if list == "" || strings.HasPrefix(list, "+") && !strings.Contains(list, " ") || aliasName.MatchString(list) {
 		return ""
 	}
 	items := strings.Split(list, ",")
@@ -115,7 +115,11 @@ func checkAddresses(list string) string {
 		case !isAddress(first) || isRange && !isAddress(last):
 			return "invalid IP address: Invalid chars in IP " + item
 		case err == nil && prefix != prefix.Masked():
-			return "invalid IP address: Invalid prefix " + item
+			var bits strings.Builder
+			for _, octet := range prefix.Addr().AsSlice() {
+				fmt.Fprintf(&bits, "%08b", octet)
+			}
+			return fmt.Sprintf("invalid IP address: Invalid prefix %s/%d", &bits, prefix.Bits())
 		case strings.Contains(item, ":") != strings.Contains(items[0], ":"):
 			return fmt.Sprintf("detected mixed ipv4/ipv6 addresses in address list '%s'", list)
 		case isRange && len(items) > 1:
