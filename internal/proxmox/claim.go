@@ -94,6 +94,13 @@ func (d *Driver) freeVMID(ctx context.Context, ids IDRange) (int, error) {
 	return vmid, nil
 }
 
+// spare keeps an id that a guest has asked for from those that take any.
+func (d *Driver) spare(vmid int) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.tried[vmid] = true
+}
+
 func isCollision(err error) bool {
 	return api.Says(err, "already exists on node") || api.Says(err, "config file already exists")
 }

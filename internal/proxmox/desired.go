@@ -191,6 +191,8 @@ type Guest struct {
 	Uptime time.Duration
 	Pool   string
 	HA     HA
+	// Incomplete marks one whose create was interrupted. An update finishes it.
+	Incomplete bool
 }
 
 // Interface is a network interface as the guest lists it, loopback included.

@@ -4,6 +4,9 @@
 // difference as pure functions (diff.go for what it means, keys.go for what is
 // sent), and execute it (update.go). Plan and apply share the first two. A new
 // guest is claimed bare (create.go), and then takes the same path.
+//
+// A dialect asks in Proxmox's own keys (desired.go, keyed.go). Its difference is worked
+// out in keydiff.go and keydisks.go, and executed by the same steps (execute.go).
 package proxmox
 
 import (

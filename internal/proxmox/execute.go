@@ -100,6 +100,9 @@ func (d *Driver) unprotectNew(ctx context.Context, g *guest) error {
 // is stopped, and the restart put down to reasons.
 func (x *execution) unplug(ctx context.Context, reasons []string, compose func(*edit)) error {
 	err := x.write(ctx, x.g, compose)
+	if invalid, ok := errors.AsType[*api.Error](err); ok && len(invalid.Fields) > 0 && !api.Says(err, "hotplug") {
+		return err
+	}
 	if err != nil && !x.noRestart && !x.g.isOff() && ctx.Err() == nil && !api.Is(err, api.Denied) && !api.Says(err, "protection") {
 		x.made.powerOff, x.made.Boots, x.made.Restart = true, true, reasons
 		if err = x.quiesce(ctx); err == nil {

@@ -128,7 +128,9 @@ func (g *guest) isTemplate() bool { return g.config.Bool("template") }
 // isShell reports whether the guest is being made, restored or destroyed, and so
 // shows nothing of its own.
 func (g *guest) isShell() bool {
-	return g.marker.Token == "" && g.config["lock"] != "" && g.bootDisk() == ""
+	// One that boots from the network has no disk at other times either.
+	whole := []string{"", "backup", "migrate", "snapshot", "snapshot-delete", "suspended", "suspending"}
+	return g.marker.Token == "" && !slices.Contains(whole, g.config["lock"]) && g.bootDisk() == ""
 }
 
 // bootDisk returns the key of the disk that the guest starts from, if it has one.

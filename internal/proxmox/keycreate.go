@@ -21,10 +21,30 @@ import (
 func (d *Driver) PlanCreateGuest(ctx context.Context, want Desired) (machine.Plan, error) {
 	var plan machine.Plan
 	r, _, err := d.checkNewGuest(ctx, &plan, want, false)
-	if r != nil {
-		plan.Boots, plan.Notes = r.Boots, append(plan.Notes, r.Notes...)
+	if err == nil {
+		plan.Boots, plan.Notes, plan.Footprint = r.Boots, append(plan.Notes, r.Notes...), r.footprint()
 	}
 	return plan, err
+}
+
+// footprint says where a new guest's boot disk goes, as far as that is known.
+func (r *revision) footprint() (f machine.Footprint) {
+	key := r.g.bootDisk()
+	f.ImageSize = r.g.drive(key).size()
+	if key == "" {
+		planned := map[string]string{"boot": r.want.Set["boot"]}
+		for slot, disk := range r.want.Disks {
+			planned[slot] = disk.request(r.g.kind, slot, storage{name: disk.Storage})
+		}
+		key = r.g.with(planned).bootDisk()
+	}
+	f.Root = max(f.ImageSize, r.want.Disks[key].Size)
+	if name := cmp.Or(r.home(key), r.g.drive(key).storage()); name != "" {
+		for _, node := range r.want.Nodes {
+			f.Sites = append(f.Sites, machine.Site{Node: node, Storage: name, Copies: r.why.cloned && !r.want.Source.Clone.Linked})
+		}
+	}
+	return f
 }
 
 // CreateGuest makes a guest, and starts it if asked. It never adopts. The result has an
@@ -57,7 +77,17 @@ func (d *Driver) CreateGuest(ctx context.Context, want Desired) (Guest, error) {
 	}
 	g.setTraits(g.bestTraits(), mark.Token)
 	g.status = status{state: machine.Stopped, pool: *cmp.Or(want.Pool, new(""))}
-	if _, err = d.revise(ctx, g, r.want, r.why); err != nil && g.marker.Incomplete {
+	// After a reply that was lost, a clone may be seen while it has only some of its disks.
+	err = d.await(ctx, "the task that is making it", 0, func() (bool, error) {
+		if g.config["lock"] == "" {
+			return true, nil
+		}
+		return false, d.reread(ctx, g)
+	})
+	if err == nil {
+		_, err = d.revise(ctx, g, r.want, r.why)
+	}
+	if err != nil && g.marker.Incomplete {
 		ctx, cancel := afterwards(ctx)
 		defer cancel()
 		if failure := d.DeleteGuest(ctx, Ref{ID: g.handle}, Removal{}); failure != nil {
@@ -92,7 +122,7 @@ func (d *Driver) checkNewGuest(ctx context.Context, plan *machine.Plan, want Des
 		return nil, nil, err
 	}
 	why := occasion{apply: apply, node: node, cloned: want.Source.Clone != nil}
-	if want.VMID != 0 && !apply {
+	if d.spare(want.VMID); want.VMID != 0 && !apply {
 		if err := d.lenient(plan, why, d.checkVMID(ctx, want.VMID)); err != nil {
 			return nil, nil, err
 		}
@@ -139,6 +169,8 @@ func (want Desired) checkSource(apply bool) error {
 		return machine.Argf("vm_id", "%d is not a usable id: choose one from %d to %d", want.VMID, minVMID, maxVMID)
 	case ids != IDRange{} && (ids.From < minVMID || ids.To < ids.From || ids.To > maxVMID):
 		return machine.Argf("vm_id", "%d to %d is not a usable range of ids: choose one within %d to %d", ids.From, ids.To, minVMID, maxVMID)
+	case src.Clone != nil && src.Clone.VMID == 0 && src.Clone.Name == "" && (apply || !src.Unknown):
+		return machine.Argf("clone", "a clone needs the id or the name of its original")
 	case src.Clone != nil && src.Archive != "":
 		return machine.Argf("clone", "a guest is either a clone or made from %s: remove one of the two", src.Archive)
 	case src.Clone != nil && len(src.Params) > 0:

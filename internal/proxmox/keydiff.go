@@ -128,13 +128,13 @@ func (ch *keyChange) value(g *guest, key string) (string, bool) {
 	} else if key == "description" {
 		have = g.notes
 	}
-	// Proxmox would make up a new MAC, and leave a VM without a UUID.
+	// Proxmox would make up a new MAC, replug a NIC whose MAC changes case, and leave a VM without a UUID.
 	own := map[string]string{"net": "macaddr", "smbios": "uuid"}[busOf(key)]
 	if own != "" && !g.isVM() {
 		own = "hwaddr"
 	}
 	if kept := ParseValue(g.kind, key, have)[own]; own != "" && kept != "" && (value != "" || own == "uuid") {
-		if options := ParseValue(g.kind, key, value); options[own] == "" {
+		if options := ParseValue(g.kind, key, value); options[own] == "" || options[own] != kept && strings.EqualFold(options[own], kept) && !ch.why.isNew() {
 			options[own] = kept
 			value = FormatValue(g.kind, key, options)
 		}

@@ -89,7 +89,10 @@ func (g *guest) export() Guest {
 	if config["description"] = g.notes; g.notes == "" {
 		delete(config, "description")
 	}
-	return Guest{ID: g.handle, VMID: g.vmid, Node: g.node, Kind: g.kind, Config: config, State: g.state, Uptime: g.uptime, Pool: g.pool, HA: g.haEntry}
+	return Guest{
+		ID: g.handle, VMID: g.vmid, Node: g.node, Kind: g.kind, Config: config,
+		State: g.state, Uptime: g.uptime, Pool: g.pool, HA: g.haEntry, Incomplete: g.marker.Incomplete,
+	}
 }
 
 // PlanUpdateGuest says what UpdateGuest would do, and changes nothing.

@@ -7,10 +7,12 @@ import (
 	"net/http"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/guestform/guestform/internal/machine"
 	"github.com/guestform/guestform/internal/proxmox"
 	"github.com/guestform/guestform/internal/proxmox/api"
+	"github.com/guestform/guestform/internal/proxmox/sim"
 	"github.com/guestform/guestform/internal/proxmox/sim/simtest"
 	"github.com/guestform/guestform/internal/size"
 )
@@ -66,10 +68,8 @@ func TestKeyedClone(t *testing.T) {
 func TestKeyedDisks(t *testing.T) {
 	keyedAnywhere(t, func(k *keyed) {
 		want := k.blank("db")
-		want.Set["bios"] = "ovmf"
 		want.Disks["scsi1"] = proxmox.Disk{Storage: k.own, Size: 8 * size.MiB}
 		want.Disks["ide2"] = proxmox.Disk{Volume: "none", Options: api.Object{"media": "cdrom"}}
-		want.Disks["efidisk0"] = proxmox.Disk{Storage: k.own, Options: api.Object{"efitype": "4m"}}
 		g := k.make(want)
 		same(k.bed, "boot order", g.Config["boot"], "order=scsi0;ide2;net0")
 
@@ -97,9 +97,64 @@ func TestKeyedDisks(t *testing.T) {
 		want.Drop = []string{"scsi2"}
 		k.refusedUpdate(g, want, "scsi2", "protection")
 		k.refused(k.DeleteGuest(k.ctx(), ref(g), proxmox.Removal{}), "protection")
-		want.Set["protection"], want.Disks["efidisk0"] = "0", proxmox.Disk{Storage: k.own, Options: api.Object{"efitype": "2m"}}
-		same(k.bed, "lost", k.revise(&g, want).Lost, []machine.LostDisk{{Name: "efidisk0", Size: size.MiB}, {Name: "scsi2", Size: 16 * size.MiB}})
-		same(k.bed, "slots", g.Keys("scsi", "virtio", "unused", "efidisk"), []string{"efidisk0", "scsi0"})
+		want.Set["protection"] = "0"
+		same(k.bed, "lost", k.revise(&g, want).Lost, []machine.LostDisk{{Name: "scsi2", Size: 16 * size.MiB}})
+		same(k.bed, "slots", g.Keys("scsi", "virtio", "unused"), []string{"scsi0"})
+	})
+}
+
+func TestKeyedFirmwareAndMedia(t *testing.T) {
+	keyedSim(t, func(k *keyed) {
+		const iso = "local:iso/tools.iso"
+		k.must(k.sim.WriteVolume(k.node, iso, []byte("iso")))
+		want := k.blank("win")
+		want.Power, want.Set["bios"] = proxmox.PowerOn, "ovmf"
+		want.Disks["efidisk0"] = proxmox.Disk{Storage: k.own, Options: api.Object{"efitype": "4m"}}
+		want.Disks["tpmstate0"] = proxmox.Disk{Storage: k.own, Options: api.Object{"version": "v2.0"}}
+		want.Disks["ide2"] = proxmox.Disk{Volume: "none", Options: api.Object{"media": "cdrom"}}
+		plan, err := k.PlanCreateGuest(k.ctx(), want)
+		k.must(err)
+		same(k.bed, "footprint", plan.Footprint, machine.Footprint{Root: 32 * size.MiB, Sites: []machine.Site{{Node: k.node, Storage: k.own}}})
+		g := k.make(want)
+
+		want.Disks["ide2"] = proxmox.Disk{Volume: iso, Options: api.Object{"media": "cdrom"}}
+		same(k.bed, "the plan for another ISO", k.revise(&g, want), machine.Plan{})
+		same(k.bed, "medium", g.Disks()["ide2"].Volume, iso)
+		want.Nodes, want.Migrate = []string{k.other}, true
+		k.refusedUpdate(g, want, "nodes", iso)
+
+		want.Nodes, want.Restart, want.Disks["tpmstate0"] = nil, proxmox.RestartLater, proxmox.Disk{Storage: k.shared}
+		k.refusedUpdate(g, want, "tpmstate0", "must be off")
+		want.Restart, want.Disks["efidisk0"] = proxmox.RestartNow, proxmox.Disk{Options: api.Object{"efitype": "2m"}}
+		plan = k.revise(&g, want)
+		same(k.bed, "restart", plan.Restart, []string{"efidisk0", "tpmstate0"})
+		same(k.bed, "lost", plan.Lost, []machine.LostDisk{{Name: "efidisk0", Size: size.MiB}})
+		same(k.bed, "afterwards", []string{g.Value("efidisk0")["efitype"], g.Disks()["tpmstate0"].Storage, string(g.State)}, []string{"2m", k.shared, "running"})
+
+		twin := k.cloneOf(g, "twin")
+		twin.Disks["tpmstate0"] = proxmox.Disk{Options: api.Object{"version": "v1.2"}}
+		_, err = k.PlanCreateGuest(k.ctx(), twin)
+		k.refused(err, "version is v2.0")
+	})
+}
+
+func TestKeyedGuestThatHoldsOnToItsDevices(t *testing.T) {
+	keyedSim(t, func(k *keyed) {
+		k.sim.SetSystem("hung", sim.System{Hung: true})
+		want := k.blank("hung")
+		want.Power, want.Shutdown = proxmox.PowerOn, time.Millisecond
+		g := k.make(want)
+		want.Set["net0"], want.Restart = "", proxmox.RestartNever
+		_, _, err := k.UpdateGuest(k.ctx(), ref(g), want)
+		k.refused(err, "hot-unplug")
+		same(k.bed, "the guest", k.read(g).Config["net0"], g.Config["net0"])
+
+		want.Restart = proxmox.RestartNow
+		g, done, err := k.UpdateGuest(k.ctx(), ref(g), want)
+		k.must(err)
+		same(k.bed, "unplugged, and restarted for", [][]string{done.Unplug, done.Restart}, [][]string{{"net0"}, {"net0"}})
+		same(k.bed, "notes", summaries(done), []string{`Machine "hung" was powered off by force`})
+		same(k.bed, "afterwards", g.Config["net0"]+string(g.State), "running")
 	})
 }
 

@@ -56,7 +56,7 @@ func (k *keyed) box(name string) proxmox.Desired {
 		Kind: machine.Container, Nodes: []string{k.node}, Shutdown: time.Second,
 		Source: proxmox.Source{Archive: k.archive, Params: api.Params{"ssh-public-keys": testKey, "password": "swordfish"}},
 		Set:    keys{"hostname": k.prefix + name, "unprivileged": "1", "net0": "name=eth0,bridge=vmbr0,ip=dhcp"},
-		Disks:  disks{"rootfs": {Storage: k.own, Size: 64 * size.MiB}},
+		Disks:  disks{"rootfs": {Storage: k.own, Size: size.GiB}},
 	}
 }
 

@@ -165,7 +165,7 @@ func TestKeyedCreateIsFoundThroughTheJournal(t *testing.T) {
 		g, err := k.CreateGuest(ctx, want)
 		k.refused(err, "canceled")
 		k.must(k.sim.Settle(k.ctx()))
-		same(k.bed, "half made", trace().Incomplete, true)
+		same(k.bed, "half made", trace().Incomplete && k.read(g).Incomplete, true)
 
 		k.revise(&g, want)
 		m := trace()
