@@ -4,10 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"hash/crc32"
 	"net"
 	"net/netip"
-	"slices"
 
 	"github.com/guestform/guestform/internal/machine"
 	"github.com/guestform/guestform/internal/wording"
@@ -120,8 +118,7 @@ func (c *conn) checkNetworkChange(plan *machine.Plan, have network, want machine
 	return nil
 }
 
-// freeSubnet picks a /24 that neither libvirt nor this computer uses. The name
-// decides where the search starts, so a network made again gets the same one.
+// freeSubnet picks a /24 that neither libvirt nor this computer uses.
 func (c *conn) freeSubnet(name string) (netip.Prefix, error) {
 	networks, err := c.listNetworks()
 	if err != nil {
@@ -137,12 +134,5 @@ func (c *conn) freeSubnet(name string) (netip.Prefix, error) {
 			used = append(used, prefix)
 		}
 	}
-	start := crc32.ChecksumIEEE([]byte(name))
-	for i := range uint32(256) {
-		subnet := netip.PrefixFrom(netip.AddrFrom4([4]byte{10, 213, byte(start + i), 0}), 24)
-		if !slices.ContainsFunc(used, subnet.Overlaps) {
-			return subnet, nil
-		}
-	}
-	return netip.Prefix{}, machine.Argf("cidr", "no subnet of 10.213.0.0/16 is free: set cidr")
+	return machine.FreeSubnet(name, used)
 }

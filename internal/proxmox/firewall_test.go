@@ -204,7 +204,9 @@ func TestInheritedRulesNeverApplyUnnoticed(t *testing.T) {
 
 func TestIsolationFollowsTheNetwork(t *testing.T) {
 	onSDN(t, func(b *bed) {
-		n := b.makeNetwork(b.vlan("lan", 220))
+		n := b.network("lan", machine.Isolated)
+		n.CIDR = subnet("10.220.0.0/24")
+		n = b.makeNetwork(n)
 		db, proxy := b.container("db"), b.container("proxy")
 		db.NICs, proxy.NICs, proxy.Firewall = []machine.NIC{at(n, 5), {}}, []machine.NIC{at(n, 6)}, allow(22)
 		proxy.NICs[0].Network, proxy.NICs[0].Bridge = "", n.Bridge

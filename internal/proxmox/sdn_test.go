@@ -151,7 +151,7 @@ func TestProjectsTakeTurnsAtTheSDN(t *testing.T) {
 		beds, made := []*bed{b, b.stranger(), &alias}, make([]machine.Network, 5)
 		faults := make([]error, len(made))
 		atOnce(len(made), func(i int) {
-			p, want := beds[i%len(beds)], b.vlan(fmt.Sprint("net", i), 210+i)
+			p, want := beds[i%len(beds)], b.network(fmt.Sprint("net", i), machine.Isolated)
 			if _, faults[i] = p.PlanNetwork(b.ctx(), want); faults[i] == nil {
 				made[i], faults[i] = p.CreateNetwork(b.ctx(), want)
 			}
