@@ -1,6 +1,7 @@
 package proxmox
 
 import (
+	"encoding/json"
 	"maps"
 	"net/http"
 	"net/netip"
@@ -18,7 +19,18 @@ const (
 	parkedComment = "(off: guestform manages inbound rules)"
 	// sourcesPerRule keeps a list of IPv6 subnets within Proxmox's 512 characters.
 	sourcesPerRule = 10
+	// firewallRoom is how much of a marker the declared rules may take.
+	firewallRoom = 4000
 )
+
+func checkFirewallRoom(f *machine.Firewall) error {
+	// This type always marshals.
+	if data, _ := json.Marshal(f); len(data) > firewallRoom {
+		return machine.Argf("firewall", "guestform records the rules in the guest's notes, which have room for %d characters of them, and they take %d: "+
+			"join ports into ranges, and addresses into subnets", firewallRoom, len(data))
+	}
+	return nil
+}
 
 // guardRecord says, in a marker, that guestform has taken over the guest's firewall,
 // and how to hand it back.

@@ -231,3 +231,24 @@ func TestIsolationFollowsTheNetwork(t *testing.T) {
 		b.settled(dbID, db)
 	})
 }
+
+func TestAnImportedGuestOnAnIsolatedVnetIsUnguarded(t *testing.T) {
+	simulated(t, sim.Options{}, func(b *bed) {
+		want := b.vlan("lan", 5)
+		want.Isolate = true
+		n := b.makeNetwork(want)
+		b.byHand(http.MethodPost, "/nodes/pve1/qemu", api.Params{"vmid": "500", "name": "old", "scsi0": "local-lvm:1", "net0": "virtio,bridge=" + n.Bridge})
+		b.refused(b.DeleteNetwork(b.ctx(), n.UUID), "old (500 on pve1)")
+		id, err := b.Find(b.ctx(), "500")
+		b.must(err)
+		m := b.get(id)
+		same(b, "unguarded", m.Unguarded, true)
+		_, err = b.Update(b.ctx(), id, m.Spec)
+		b.must(err)
+		b.accepts(id, "net0 10.5.0.0/24")
+
+		m.Firewall = allow(slices.Repeat([]uint16{443}, 100)...)
+		_, err = b.PlanUpdate(b.ctx(), id, m.Spec, machine.Hints{})
+		b.refused(err, "join ports into ranges")
+	})
+}

@@ -8,8 +8,6 @@ import (
 	"slices"
 	"strings"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/guestform/guestform/internal/machine"
 	"github.com/guestform/guestform/internal/progress"
 	"github.com/guestform/guestform/internal/proxmox/api"
@@ -259,68 +257,4 @@ func (d *Driver) planNewGuard(ctx context.Context, b *blueprint) error {
 		b.Notef(fmt.Sprintf("Machine %q gets its template's firewall", b.spec.Name), "Template %d has that switched on, with %s. Set firewall to have others in their place.", t.vmid, rules)
 	}
 	return err
-}
-
-// refiltered returns the guests whose filters change with their network: the
-// project's machines, and the rest.
-func (d *Driver) refiltered(ctx context.Context, was, n network) (own, others []*guest, err error) {
-	if machine.Inbound(nil, was.model()).Equal(machine.Inbound(nil, n.model())) {
-		return nil, nil, nil
-	}
-	users, err := d.users(ctx, n)
-	for _, g := range users {
-		if d.cfg.Project.Owns(g.marker.Marker) && !g.isTemplate() {
-			own = append(own, g)
-		} else {
-			others = append(others, g)
-		}
-	}
-	return own, others, err
-}
-
-// planReguard says what a change of isolation does to the guests on a network.
-func (d *Driver) planReguard(ctx context.Context, plan *machine.Plan, was, n network) error {
-	own, others, err := d.refiltered(ctx, was, n)
-	if len(others) > 0 {
-		plan.Notef(fmt.Sprintf("Network %q has guests whose filters this apply leaves alone", n.Name),
-			"They are %s. Another project's follow at its next apply, and one made by hand is never filtered.", nameGuests(others))
-	}
-	for i := 0; i < len(own) && err == nil; i++ {
-		g := own[i]
-		var networks map[string]network
-		if networks, _, err = networksOf(ctx, g.links(), d.foreseen); err == nil {
-			var work guardWork
-			work, err = d.readGuardWork(ctx, g, g.inbound(g.marker.Firewall, g.links(), networks))
-			noteOthersRules(plan, g.name(), work)
-		}
-	}
-	return err
-}
-
-// reguard brings the filters of the project's machines on n into line with it.
-func (d *Driver) reguard(ctx context.Context, was, n network) error {
-	own, _, err := d.refiltered(ctx, was, n)
-	faults := make([]error, len(own))
-	var all errgroup.Group
-	all.SetLimit(censusWidth)
-	for i, seen := range own {
-		all.Go(func() error {
-			err := d.withGuest(ctx, seen.handle, func(g *guest) error {
-				networks, whole, err := networksOf(ctx, g.links(), d.recorded)
-				if !whole || g.marker.Incomplete {
-					return err
-				}
-				if err = d.readStatus(ctx, g); err == nil {
-					_, err = d.enforce(ctx, g, g.inbound(g.marker.Firewall, g.links(), networks))
-				}
-				d.cfg.Progress.Finish(g.name(), "filters follow network "+n.Name, err == nil)
-				return err
-			})
-			if err != nil && !errors.Is(err, machine.ErrNotFound) {
-				faults[i] = fmt.Errorf("machine %q still has the filters of the network as it was: %w", seen.name(), err)
-			}
-			return nil
-		})
-	}
-	return errors.Join(err, all.Wait(), errors.Join(faults...))
 }

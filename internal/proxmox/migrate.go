@@ -27,7 +27,7 @@ func (g *guest) ownKeys() []string {
 func (d *Driver) destination(ctx context.Context, notes *machine.Plan, g *guest, want machine.Spec, book bool) (string, error) {
 	candidates, err := d.suitable(ctx, want.Nodes, func(node string) error {
 		if node == g.node {
-			return nil
+			return d.checkSpan(ctx, g, want.NICs)
 		}
 		if _, err := d.resolveLinks(ctx, g, node, want.NICs); err != nil {
 			return err

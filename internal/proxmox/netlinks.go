@@ -1,6 +1,7 @@
 package proxmox
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -71,11 +72,8 @@ func (d *Driver) networkFor(ctx context.Context, node string, nic machine.NIC, b
 	case before.Key != "" && was.Network == nic.Network && was.Bridge == nic.Bridge && (before.Net != "" || !ownVnet.MatchString(before.Bridge)):
 		name = before.Net
 	case ownVnet.MatchString(nic.Bridge + nic.Network):
-		// Naming its vnet is no way around a network's isolation.
-		all, _, err := d.records(ctx, lately())
-		if i := slices.IndexFunc(all, func(n network) bool { return n.Zone != "" && n.SDN == nic.Bridge+nic.Network }); i >= 0 {
-			name = all[i].Name
-		} else if err != nil {
+		owner, err := d.networkBehind(ctx, nic.Bridge+nic.Network)
+		if name = cmp.Or(owner, name); err != nil {
 			return n, false, err
 		}
 	case name != "":
@@ -99,6 +97,34 @@ func (d *Driver) networkFor(ctx context.Context, node string, nic machine.NIC, b
 	return n, err == nil, err
 }
 
+// networkBehind names the network whose vnet a bridge is, if there is one. Naming the
+// vnet is no way around its isolation.
+func (d *Driver) networkBehind(ctx context.Context, bridge string) (string, error) {
+	if !ownVnet.MatchString(bridge) {
+		return "", nil
+	}
+	all, _, err := d.records(ctx, lately())
+	if i := slices.IndexFunc(all, func(n network) bool { return n.Zone != "" && n.SDN == bridge }); i >= 0 {
+		return all[i].Name, nil
+	}
+	return "", err
+}
+
+// checkSpan refuses g's own node if one of the wanted networks does not reach it.
+// Other faults are left for resolveLinks.
+func (d *Driver) checkSpan(ctx context.Context, g *guest, want []machine.NIC) error {
+	for _, nic := range want {
+		if n, found, _ := d.networkFor(ctx, g.node, nic, link{}); found && !allows(n.Span, g.node) {
+			return n.offSpan(g.node)
+		}
+	}
+	return nil
+}
+
+func (n network) offSpan(node string) error {
+	return machine.Argf("nodes", "network %q spans only %s, and not node %s: allow one of its nodes in nodes, or widen the network's", n.Name, wording.Series(n.Span), node)
+}
+
 // join plugs l into n on node.
 func (d *Driver) join(ctx context.Context, node string, l *link, n network) error {
 	l.Net, l.Bridge, l.Tunnel = n.Name, n.bridge(), n.Zone == vxlanZone
@@ -106,7 +132,7 @@ func (d *Driver) join(ctx context.Context, node string, l *link, n network) erro
 	case l.VLAN != 0:
 		return machine.Argf("networks", "network %q decides the VLAN of its machines: leave vlan out here, and set it on the network", n.Name)
 	case !allows(n.Span, node):
-		return machine.Argf("nodes", "network %q spans only %s, and not node %s: allow one of its nodes in nodes, or widen the network's", n.Name, wording.Series(n.Span), node)
+		return n.offSpan(node)
 	case l.Address.IsValid() && l.Address.Addr() == n.Gateway && n.isRoutedByNode():
 		return &machine.ArgError{Arg: "networks", Err: &machine.HostAddressError{Address: netip.PrefixFrom(n.Gateway, n.CIDR.Bits()), Network: n.Name}}
 	case n.Zone == "":
@@ -177,8 +203,16 @@ func (d *Driver) recorded(ctx context.Context, name string) (network, error) {
 
 // inspectNetworking fills in what of m takes more than its configuration to know.
 // That is no request for a machine without filters and networks.
-func (d *Driver) inspectNetworking(ctx context.Context, g *guest, m *machine.Machine) error {
+func (d *Driver) inspectNetworking(ctx context.Context, g *guest, m *machine.Machine) (err error) {
 	links := g.links()
+	for i, l := range links {
+		// An imported machine has no marker to say what its bridge is.
+		if l.Net == "" {
+			if links[i].Net, err = d.networkBehind(ctx, l.Bridge); err != nil {
+				return err
+			}
+		}
+	}
 	networks, whole, err := networksOf(ctx, links, d.recorded)
 	if !whole || g.marker.Incomplete {
 		return err
@@ -189,7 +223,9 @@ func (d *Driver) inspectNetworking(ctx context.Context, g *guest, m *machine.Mac
 			due[i].Gateway = netip.Addr{}
 		}
 	}
-	implyGateway(due, gateways)
+	if g.marker.Token != "" {
+		implyGateway(due, gateways)
+	}
 	work, err := d.readGuardWork(ctx, g, g.inbound(g.marker.Firewall, links, networks))
 	// A gateway that is no longer its network's is also put right by an update.
 	m.Unguarded = !work.isDone() || !slices.EqualFunc(links, due, link.sameForGuest)

@@ -291,46 +291,6 @@ func (d *Driver) checkNeighbours(n network, others []network, applying bool) err
 	return nil
 }
 
-// checkMove refuses a change that would cut off the guests on a network.
-func (d *Driver) checkMove(ctx context.Context, plan *machine.Plan, have, n network) error {
-	rewires := have.Zone != n.Zone || have.bridge() != n.bridge()
-	if !rewires && slices.Equal(have.Span, n.Span) && (have.Gateway == n.Gateway || have.CIDR != n.CIDR) {
-		return nil
-	}
-	users, err := d.users(ctx, have)
-	if err != nil || len(users) == 0 {
-		return err
-	}
-	if rewires {
-		return fmt.Errorf("this change makes it another sort of network, which would cut off %s: give it a new name as well, and its machines move to the new one", nameGuests(users))
-	}
-	if have.Gateway != n.Gateway && have.CIDR == n.CIDR {
-		plan.Notef(fmt.Sprintf("The machines on network %q keep their gateway for now", n.Name), "The next apply changes it in those that take it from the network, and restarts them.")
-	}
-	if users = slices.DeleteFunc(users, func(g *guest) bool { return allows(n.Span, g.node) }); len(users) > 0 {
-		return machine.Argf("nodes", "it would no longer reach %s: move them first, in an apply of its own", nameGuests(users))
-	}
-	return nil
-}
-
-// users returns the guests on n. On a plain bridge only a marker tells them from the rest.
-func (d *Driver) users(ctx context.Context, n network) ([]*guest, error) {
-	guests, err := d.census(ctx, time.Now())
-	return slices.DeleteFunc(slices.Clone(guests), func(g *guest) bool {
-		return !slices.ContainsFunc(g.links(), func(l link) bool { return l.Net == n.Name }) &&
-			(n.Zone == "" || !slices.ContainsFunc(g.allLinks(), func(l link) bool { return l.Bridge == n.SDN }))
-	}), err
-}
-
-func nameGuests(guests []*guest) string {
-	var names []string
-	for _, g := range guests {
-		names = append(names, fmt.Sprintf("%s (%d on %s)", cmp.Or(g.name(), "a guest"), g.vmid, g.node))
-	}
-	slices.Sort(names)
-	return wording.Series(names)
-}
-
 // networkHolder returns the error for a network name that is in use, or nil.
 func (d *Driver) networkHolder(ctx context.Context, name string) (*machine.NameTakenError, error) {
 	n, err := d.record(ctx, name, time.Now())

@@ -305,19 +305,6 @@ func (d *Driver) DeleteNetwork(ctx context.Context, id string) error {
 	})
 }
 
-// checkUnused refuses a network that others' guests are on. The project's own do not
-// count: when one apply drops a network and the NICs on it, the network goes first.
-func (d *Driver) checkUnused(ctx context.Context, n network) error {
-	if err := d.checkWholeView(ctx, 0); err != nil {
-		return fmt.Errorf("cannot tell whether other guests are on it: %w", err)
-	}
-	users, err := d.users(ctx, n)
-	if users = slices.DeleteFunc(users, func(g *guest) bool { return d.cfg.Project.Owns(g.marker.Marker) }); len(users) > 0 {
-		return fmt.Errorf("guests that this project did not make are on it: %s. Move them to another network first", nameGuests(users))
-	}
-	return err
-}
-
 // removeNetwork deletes a network's SDN objects, its record and its journal entry.
 func (d *Driver) removeNetwork(ctx context.Context, id string) error {
 	n, err := d.record(ctx, id, time.Now())

@@ -185,6 +185,12 @@ func TestMachinesStayOnTheNodesOfTheirNetwork(t *testing.T) {
 		same(b, "where it is up", b.sim.NodesWithBridge(n.Bridge), []string{"pve3"})
 		keys := b.sim.SDN().Running[sim.Subnet][n.Bridge+"-10.9.0.0-23"]
 		same(b, "the subnet", []string{keys["gateway"], keys["snat"], keys["dhcp-range"]}, []string{"10.9.0.1", "1", "start-address=10.9.1.0,end-address=10.9.1.254"})
+		elsewhere := b.container("ct")
+		elsewhere.Nodes = []string{"pve1"}
+		joiner := b.create(elsewhere)
+		elsewhere.Nodes, elsewhere.NICs = nil, []machine.NIC{at(n, 6)}
+		same(b, "the move of a machine that joins", b.update(joiner, elsewhere).Migrate, &machine.Migration{From: "pve1", To: "pve3"})
+		b.must(b.Delete(b.ctx(), joiner))
 		spec.Nodes = nil
 		id := b.create(spec)
 		same(b, "the node", b.get(id).Node, "pve3")

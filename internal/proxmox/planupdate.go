@@ -111,7 +111,7 @@ func (d *Driver) gather(ctx context.Context, notes *machine.Plan, g *guest, want
 	}
 	known.booted = m.Started || m.Provisioned || m.Adopted || g.state != machine.Stopped || !m.Incomplete && d.wasStarted(ctx, g)
 	known.node = cmp.Or(why.node, g.node)
-	if why.node == "" && (!allows(want.Nodes, g.node) || want.Spread != m.Spread) {
+	if why.node == "" && (!allows(want.Nodes, g.node) || want.Spread != m.Spread || d.checkSpan(ctx, g, want.NICs) != nil) {
 		if known.node, err = d.destination(ctx, notes, g, want, why.apply); err != nil {
 			return known, err
 		}

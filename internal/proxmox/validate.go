@@ -56,6 +56,9 @@ func validate(plan *machine.Plan, spec machine.Spec, root bool) error {
 	if spec.Description != nil && strings.Contains(*spec.Description, markerOpen) {
 		return machine.Argf("description", "%q starts guestform's own record in a guest's notes: take it out of description", markerOpen)
 	}
+	if err := checkFirewallRoom(spec.Firewall); err != nil {
+		return err
+	}
 	if spec.LibvirtXML != "" {
 		plan.Notef(fmt.Sprintf("Machine %q does not use its libvirt fragment", spec.Name), "It applies only on libvirt, and this is Proxmox.")
 	}

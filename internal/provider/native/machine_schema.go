@@ -78,7 +78,7 @@ func (r *machineResource) Schema(_ context.Context, _ resource.SchemaRequest, re
 					"bridge":  optional("A bridge of the host.", notEmpty()...),
 					"vlan":    schema.Int64Attribute{Optional: true, MarkdownDescription: "A VLAN tag. On libvirt it needs Open vSwitch or libvirt 11."},
 					"address": optional("A static address with its prefix length, such as `10.0.0.5/24`. Default: DHCP."),
-					"gateway": optional("The default route, for a static address. Default: that of a NAT network, if no other interface has one."),
+					"gateway": optional("The default route, for a static address. Default: that of its `guestform_network`, if no other interface has one."),
 					"mac":     defaulted("The MAC address. Default: a random one, which the interface then keeps."),
 				}},
 			},

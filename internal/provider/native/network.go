@@ -48,16 +48,17 @@ type networkModel struct {
 func (r *networkResource) Schema(_ context.Context, _ resource.SchemaRequest, resp *resource.SchemaResponse) {
 	resp.Schema = schema.Schema{
 		Version: schemaVersion,
-		MarkdownDescription: "A private network on the hypervisor. Changing `mode`, `cidr`, `dhcp` or `domain` restarts it, " +
+		MarkdownDescription: "A [private network](networks.md) on the hypervisor. On libvirt, changing `mode`, `cidr`, `dhcp` or `domain` restarts it, " +
 			"which is refused while a machine is running on it.",
 		Attributes: map[string]schema.Attribute{
 			"name": required("The network's name. A change replaces it.", notEmpty()...),
 			"mode": defaulted("`nat`, the default, lets machines reach out. `routed` forwards their own addresses, both ways. "+
-				"`isolated` lets them reach only each other and the host. `bridged`, the default with `uplink`, leaves routing to another device.",
+				"`isolated` lets them reach only each other and the host. `bridged`, the default with `uplink`, leaves routing to another device. "+
+				"Across several Proxmox nodes the default is `isolated`.",
 				oneOf(machine.NAT, machine.Routed, machine.Isolated, machine.Bridged)),
 			"cidr":      defaulted("An IPv4 subnet, from /16 to /29. Default: a free /24 in `10.213.0.0/16`.", checked{"a subnet", checkSubnet}),
-			"dhcp":      flag("Whether to hand out the upper half of the subnet by DHCP. Default: `true`."),
-			"domain":    optional("A DNS domain in which machines that use DHCP can look each other up.", checked{"a domain", checkDomain}),
+			"dhcp":      flag("Whether to hand out the upper half of the subnet by DHCP. Default: `true` on libvirt without an `uplink`, else `false`."),
+			"domain":    optional("A DNS domain in which machines that use DHCP can look each other up. Only on libvirt.", checked{"a domain", checkDomain}),
 			"autostart": flag("Whether it starts with the host. Default: `true`."),
 			"isolate":   flag("`true` refuses connections to its machines from other subnets, except where a machine's `firewall` names them. Default: `false`."),
 			"allow_from": schema.ListAttribute{
@@ -69,8 +70,8 @@ func (r *networkResource) Schema(_ context.Context, _ resource.SchemaRequest, re
 			"id":      computed("The same as `name`."),
 			"uuid":    computed("Its UUID."),
 			"url":     urlAttribute(),
-			"gateway": defaulted("Its router's address: the subnet's first, unless you set another on a `bridged` network."),
-			"bridge":  computed("Its bridge on the host."),
+			"gateway": defaulted("Its router's address: the subnet's first, unless you set another on a `bridged` network. An `isolated` one on Proxmox has none."),
+			"bridge":  computed("Its bridge on the host, or its Proxmox vnet."),
 			"running": schema.BoolAttribute{Computed: true, MarkdownDescription: "Whether it is up. An apply starts one that is not."},
 		},
 	}
