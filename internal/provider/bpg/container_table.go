@@ -63,7 +63,7 @@ func containerSystem() []arg {
 		block("initialization",
 			text("hostname").or("").in("hostname").is(onceSet).coveredBy(anyIfUnset).check(hostName()),
 			text("entrypoint").or("").in("entrypoint").is(onceSet),
-			dnsBlock(text("server").or("").in("nameserver").is(onceSet).means(spaced)),
+			dnsBlock(text("server").or("").in("nameserver").means(spaced)),
 			ipConfigBlocks(10, "net#").is(packed|rider),
 			block("user_account",
 				list("keys", "\n", dialect.String()).is(born).means(spaced),

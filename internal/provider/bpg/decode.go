@@ -66,6 +66,8 @@ func (d decoder) object(a arg, was value, key string) (now value, notable bool) 
 	for _, inner := range a.args {
 		v := was.get(inner.name)
 		switch {
+		case inner.shape != isBlock && a.speaker(inner, was) != inner.name:
+			v = inner.parse(inner.textOf(v))
 		case inner.shape != isBlock:
 			v = d.scalar(inner, v, cmp.Or(inner.key, key))
 			notable = notable || inner.isBound() && !inner.isDefault(v) && !inner.has(computed) && (d.importing || !inner.has(quiet))
@@ -76,6 +78,18 @@ func (d decoder) object(a arg, was value, key string) (now value, notable bool) 
 		object[inner.name] = v.raw
 	}
 	return value{object}, notable
+}
+
+// speaker names the argument that inner's key is read into. Where a block has an older
+// and a newer one for it, that is the newer unless only the older is given.
+func (a arg) speaker(inner arg, item value) string {
+	twins := slices.DeleteFunc(slices.Clone(a.args), func(other arg) bool { return other.key != inner.key || other.option != inner.option })
+	if !inner.isBound() || len(twins) < 2 {
+		return inner.name
+	} else if older, newer := twins[0].name, twins[1].name; item.get(older).isUnset() || !item.get(newer).isUnset() {
+		return newer
+	}
+	return twins[0].name
 }
 
 func (d decoder) blocks(a arg, was []value, outer string) []value {

@@ -73,6 +73,8 @@ func (s *settler) blocks(a arg, was, now, given value, path string, old bool) va
 	case given.isUnknown() && old && a.has(remakes) && !was.isUnset() && !s.imported:
 		s.replace = append(s.replace, path)
 		return now
+	case !old && given.isNull() && a.has(computed):
+		return unknownValue()
 	case given.isUnknown(), !old && given.isUnset():
 		return now
 	case given.isNull() && a.has(computed), given.isUnset() && (a.has(kept) || a.has(computed) && a.most == 1):

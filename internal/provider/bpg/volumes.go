@@ -36,8 +36,7 @@ func (c *change) volume(key string, was, now setting) error {
 	}
 	switch family := familyOf(key); {
 	case key == cloudInitKey:
-		c.cloudInitDrive(now, disk)
-		return nil
+		return c.cloudInitDrive(now, disk)
 	case !now.exists():
 		if live != nil {
 			c.Detach = append(c.Detach, key)
@@ -70,14 +69,20 @@ func (c *change) volume(key string, was, now setting) error {
 	return nil
 }
 
-func (c *change) cloudInitDrive(now setting, disk proxmox.Disk) {
+func (c *change) cloudInitDrive(now setting, disk proxmox.Disk) error {
 	slot := c.live.keys[cloudInitKey][slotOption]
-	if now.exists() {
-		disk.CloudInit, disk.Storage = true, now.options[storageOption]
-		c.Disks[cmp.Or(now.options[slotOption], slot, defaultCloudInit)] = disk
-	} else if slot != "" {
-		c.Drop = append(c.Drop, slot)
+	if !now.exists() {
+		if slot != "" {
+			c.Drop = append(c.Drop, slot)
+		}
+		return nil
 	}
+	if slot = cmp.Or(now.options[slotOption], slot, defaultCloudInit); c.want.keys[slot].exists() {
+		return machine.Argf(c.want.keys[slot].path, "%s is taken by the cloud-init drive: use another interface here, or set initialization.interface to a free one", slot)
+	}
+	disk.CloudInit, disk.Storage = true, now.options[storageOption]
+	c.Disks[slot] = disk
+	return nil
 }
 
 func (c *change) newDisk(key string, now setting, options api.Object) proxmox.Disk {

@@ -1,0 +1,318 @@
+//go:build linux
+
+package e2e
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/guestform/guestform/internal/proxmox/sim"
+)
+
+const bpgKey = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIEWZ3vAJYC0rHEwvlDrXkmUT2mZ1tmwdR0TMwyMzm0Vb test@example"
+
+// bpgAttributes returns the attributes of the first instance of each resource in the state, by name.
+func (p *project) bpgAttributes() map[string]map[string]any {
+	p.t.Helper()
+	var state struct {
+		Resources []struct {
+			Name      string
+			Instances []struct{ Attributes map[string]any }
+		}
+	}
+	if err := json.Unmarshal([]byte(p.stateText()), &state); err != nil {
+		p.t.Fatal(err)
+	}
+	all := map[string]map[string]any{}
+	for _, resource := range state.Resources {
+		all[resource.Name] = resource.Instances[0].Attributes
+	}
+	return all
+}
+
+func (c *cluster) simGuest(id int) sim.Guest {
+	c.t.Helper()
+	g, found := c.sim.Guest(id)
+	if !found {
+		c.t.Fatalf("there is no guest %d", id)
+	}
+	return g
+}
+
+// hasKeys checks a guest's configuration against "KEY=PATTERN" pairs. An empty pattern is for an unset key.
+func (c *cluster) hasKeys(id int, pairs ...string) {
+	c.t.Helper()
+	config := c.simGuest(id).Config
+	for _, pair := range pairs {
+		key, pattern, _ := strings.Cut(pair, "=")
+		if !regexp.MustCompile("^(?:" + pattern + ")$").MatchString(config[key]) {
+			c.t.Errorf("guest %d has %s=%q, want %q", id, key, config[key], pattern)
+		}
+	}
+}
+
+func (c *cluster) putFile(node, volume string, data []byte) {
+	c.t.Helper()
+	if err := c.sim.WriteVolume(node, volume, data); err != nil {
+		c.t.Fatal(err)
+	}
+}
+
+func TestBPGFleetTutorial(t *testing.T) {
+	onBothEngines(t, func(t *testing.T, engine string) {
+		c := dialectProject(t, engine, sim.Options{Nodes: []sim.Node{{Name: "pve01"}}, Storages: []sim.Storage{
+			{Name: "local"}, {Name: "local-lvm", Type: sim.LVMThin}, {Name: "vmdata", Type: sim.ZFS},
+		}})
+		c.copyShared("tutorials/bpg-fleet")
+		c.mirrorLocalProvider()
+		c.sim.Do("POST /nodes/pve01/qemu", "vmid=9100", "name=debian", "scsi0=vmdata:3", "ide2=vmdata:cloudinit", "serial0=socket", "vga=serial0", "net0=virtio,bridge=vmbr0")
+		c.sim.Do("POST /nodes/pve01/qemu/9100/template")
+		c.putFile("pve01", "local:snippets/base_vm.yaml", []byte("#cloud-config\n"))
+		if err := os.Mkdir(filepath.Join(c.home, ".ssh"), 0o700); err != nil {
+			t.Fatal(err)
+		} else if err := os.WriteFile(filepath.Join(c.home, ".ssh/id_ed25519.pub"), []byte(bpgKey+"\n"), 0o600); err != nil {
+			t.Fatal(err)
+		}
+
+		before := c.writes()
+		c.try("apply", "-auto-approve").exits(1).says(`write "60s" for seconds`, "needs type = string", "not a network interface", `Write "ide2"`)
+		equal(t, "writes", c.writes(), before)
+
+		// No engine takes "60s" for a number, so the variable's type has to change.
+		c.edit("variables.tf", "\"agent_timeout\" {\n  type    = number", "\"agent_timeout\" {\n  type    = string")
+		fixes := []string{"-var", "agent_timeout=60s", "-var", "cloud_init_interface=ide2"}
+		c.apply(fixes...).says("ssh alex@10.0.100.20")
+		c.hasKeys(100, "name=debian13-01", "description=Debian 13 VM", "cores=2", "memory=2048", "tags=debian13", "citype=nocloud", "ciuser=alex", "sshkeys=ssh-ed25519%20.*",
+			"scsi0=vmdata:vm-100-disk-0,.*discard=on,iothread=1,.*size=20G.*", "ide2=local-lvm:vm-100-cloudinit,.*", "cicustom=vendor=local:snippets/base_vm.yaml",
+			"ipconfig0=gw=10.0.100.1,ip=10.0.100.20/24", "nameserver=10.0.100.1", "serial0=socket", "vga=serial0")
+		equal(t, "addresses", fmt.Sprint(c.bpgAttributes()["vm"]["ipv4_addresses"]), "[[127.0.0.1] [10.0.100.20]]")
+		c.run(append([]string{"plan", "-detailed-exitcode"}, fixes...)...)
+		c.run(append([]string{"destroy", "-auto-approve"}, fixes...)...)
+		equal(t, "guests", len(c.sim.Guests()), 1)
+	})
+}
+
+// TestBPGRecordedState has upstream's state plan empty, and then makes the same guests, and the same state.
+func TestBPGRecordedState(t *testing.T) {
+	t.Parallel()
+	c := dialectProject(t, "tofu", sim.Options{Storages: []sim.Storage{{Name: "local"}, {Name: "shared", Type: sim.NFS}}})
+	c.copyShared("dialects/states/bpg-0.111.1")
+	c.putFile("pve1", "local:vztmpl/tiny-ct.tar.gz", []byte("\x1f\x8b"))
+	c.sim.Do("POST /nodes/pve1/qemu", "vmid=9100", "scsi0=shared:1,format=qcow2", "ide2=shared:cloudinit", "net0=virtio,bridge=vmbr0", "boot=order=scsi0;net0",
+		"ostype=l26", "scsihw=virtio-scsi-single")
+	c.sim.Do("POST /nodes/pve1/qemu/9100/template")
+	c.sim.Do("POST /nodes/pve1/qemu", "vmid=100", "scsi0=shared:2,format=qcow2", "ide2=shared:cloudinit")
+	c.sim.Do("POST /nodes/pve1/lxc", "vmid=650", "ostemplate=local:vztmpl/tiny-ct.tar.gz", "rootfs=shared:1")
+
+	var recorded map[string]map[string]any
+	if data, err := os.ReadFile(filepath.Join(c.dir, "server-config.json")); err != nil {
+		t.Fatal(err)
+	} else if err := json.Unmarshal(data, &recorded); err != nil {
+		t.Fatal(err)
+	}
+	configs := map[int]map[string]string{}
+	for name, config := range recorded {
+		id, _ := strconv.Atoi(filepath.Base(name))
+		configs[id] = map[string]string{}
+		for key, value := range config {
+			configs[id][key] = fmt.Sprint(value)
+		}
+		delete(configs[id], "digest")
+		if err := c.sim.Configure(id, configs[id]); err != nil {
+			t.Fatal(err)
+		}
+	}
+	upstream, before := c.bpgAttributes(), c.writes()
+	c.run("plan", "-detailed-exitcode").omits("Warning")
+	c.run("plan", "-detailed-exitcode", "-refresh=false")
+	equal(t, "writes", c.writes(), before)
+
+	c.apply("-replace=proxmox_virtual_environment_vm.vm[0]", "-replace=proxmox_virtual_environment_container.ct").says("2 added", "2 destroyed")
+	random := regexp.MustCompile(`BC:24:11[0-9A-F:]{9}|[0-9a-f]{8}-[0-9a-f-]{27}|creation-qemu.*`)
+	masked := cmp.Transformer("random", func(text string) string { return random.ReplaceAllString(text, "") })
+	if diff := cmp.Diff(upstream, c.bpgAttributes(), masked); diff != "" {
+		t.Errorf("the state differs from upstream's (-):\n%s", diff)
+	}
+	for id, want := range configs {
+		got := maps.Clone(c.simGuest(id).Config)
+		for _, config := range []map[string]string{want, got} {
+			// Upstream repeats a format that the volume's name gives, and says that a guest is no template.
+			delete(config, "template")
+			config["scsi0"] = strings.ReplaceAll(config["scsi0"], ",format=qcow2", "")
+		}
+		if diff := cmp.Diff(want, got, masked); diff != "" {
+			t.Errorf("guest %d differs from upstream's (-):\n%s", id, diff)
+		}
+	}
+	c.planIsEmpty()
+}
+
+const bpgLab = `
+terraform {
+  required_providers { proxmox = { source = "bpg/proxmox" } }
+}
+resource "proxmox_virtual_environment_vm" "web" {
+  name      = "web"
+  vm_id     = 200
+  node_name = "pve1" # web
+  tags      = ["Web", "lab"]
+  clone { vm_id = 9000 }
+  agent { enabled = true }
+  disk {
+    interface    = "scsi0"
+    datastore_id = "nas"
+    size         = 10
+  }
+  #more disks
+  cdrom {
+    interface = "ide0"
+    file_id   = "nas:iso/tools.iso"
+  }
+  initialization {
+    datastore_id      = "nas"
+    user_data_file_id = "nas:snippets/one.yaml"
+    user_account { password = "first" }
+  }
+}
+resource "proxmox_virtual_environment_vm" "pack" {
+  count     = 4
+  node_name = "pve2"
+  started   = false
+  clone {
+    vm_id     = 9000
+    node_name = "pve1"
+  }
+}
+resource "proxmox_virtual_environment_container" "ct" {
+  vm_id        = 300
+  node_name    = "pve1" # ct
+  unprivileged = true
+  operating_system {
+    template_file_id = "nas:vztmpl/debian.tar.gz"
+    type             = "debian"
+  }
+  disk { datastore_id = "local-lvm" }
+  network_interface { name = "eth0" }
+  #more mounts
+  mount_point {
+    path   = "/data"
+    volume = "local-lvm"
+    size   = "2G"
+  }
+  initialization {
+    hostname = "ct"
+    ip_config {
+      ipv4 { address = "dhcp" }
+    }
+    user_account { password = "secret" }
+  }
+}
+`
+
+// bpgLabProject returns bpgLab, beside a template of 10 GiB with devices of its own.
+func bpgLabProject(t *testing.T, version int) *cluster {
+	c := dialectProject(t, engineFor(version), sim.Options{Version: version, Storages: []sim.Storage{{Name: "local-lvm", Type: sim.LVMThin}, {Name: "nas", Type: sim.NFS}}})
+	for _, volume := range []string{"nas:vztmpl/debian.tar.gz", "nas:iso/tools.iso", "nas:snippets/one.yaml", "nas:snippets/two.yaml"} {
+		c.putFile("pve1", volume, []byte("\x1f\x8b"))
+	}
+	c.sim.Do("POST /nodes/pve1/qemu", "vmid=9000", "name=packer", "scsi0=nas:10", "scsi5=nas:1", "scsihw=virtio-scsi-single", "net0=virtio,bridge=vmbr0",
+		"vga=qxl", "serial0=socket", "cores=3", "ostype=l26", "description=built by Packer")
+	c.sim.Do("POST /nodes/pve1/qemu/9000/template")
+	c.file("main.tf", bpgLab)
+	return c
+}
+
+func TestBPGHasNoTraps(t *testing.T) {
+	t.Parallel()
+	for _, version := range []int{9, 8}[:sized(1, 2)] {
+		t.Run(fmt.Sprint("pve", version), func(t *testing.T) {
+			t.Parallel()
+			c := bpgLabProject(t, version)
+			c.edit("main.tf", "size         = 10", "size         = 8")
+			c.refuses("shrink", "10GiB")
+			c.edit("main.tf", "size         = 8", "size         = 10")
+
+			// Parallel clones take ids of their own, through locks and lost replies.
+			if err := c.sim.Inject(sim.Rule{Match: `^POST .*/clone$`, Faults: []sim.Fault{sim.LockTimeout, sim.TimeoutDone}, Times: 2}); err != nil {
+				t.Fatal(err)
+			}
+			c.apply()
+			equal(t, "guests", len(c.sim.Guests()), 7)
+			if strings.Contains(c.stateText(), `"first"`) {
+				t.Error("the state holds the cloud-init password")
+			}
+			data, boots := c.simGuest(300).Config["mp0"], c.simGuest(200).Boots
+
+			// Guests that were moved are followed, and nothing inherited shows in the plan.
+			for _, id := range []int{200, 300} {
+				if err := c.sim.Move(id, "pve3"); err != nil {
+					t.Fatal(err)
+				}
+			}
+			c.sim.ForgetRequests()
+			c.run("plan", "-detailed-exitcode").says("VM 200 (web) has moved to pve3", "Container 300 (ct) has moved to pve3")
+			if calls := c.sim.Count("/agent/"); calls > 1 {
+				t.Errorf("a refresh asked the agent %d times", calls)
+			}
+
+			// Disks grow and come, before the ones that are there, with no restart and no move.
+			c.edit("main.tf", "size         = 10", "size         = 12")
+			c.edit("main.tf", "clone { vm_id = 9000 }", "clone { vm_id = 9000 }\n  disk {\n    interface = \"scsi1\"\n    datastore_id = \"nas\"\n  }")
+			c.edit("main.tf", "#more mounts", "mount_point {\n    path = \"/logs\"\n    volume = \"nas:1\"\n  }")
+			c.apply().says("0 added, 2 changed, 0 destroyed")
+			c.hasKeys(200, "scsi0=.*size=12G.*", "scsi1=.*size=8G.*", "scsi5=.+", "ide0=nas:iso/tools.iso,.*", "vga=qxl", "serial0=socket", "cores=3", "scsihw=virtio-scsi-single")
+			c.hasKeys(300, "mp0="+data, "mp1=nas:.*mp=/logs.*size=1G")
+			equal(t, "boots", c.simGuest(200).Boots, boots)
+			equal(t, "node", c.simGuest(200).Node, "pve3")
+
+			// An edit of node_name migrates, also under HA, and one of cloud-init's inputs keeps the VM.
+			c.sim.Do("POST /cluster/ha/resources", "sid=vm:200", "state=started")
+			c.edit("main.tf", `"pve1" # web`, `"pve2"`)
+			c.edit("main.tf", `"pve1" # ct`, `"pve2"`)
+			c.edit("main.tf", "one.yaml", "two.yaml")
+			c.edit("main.tf", `"first"`, `"second"`)
+			c.edit("main.tf", `"secret"`, `"another"`)
+			password := c.simGuest(200).Config["cipassword"]
+			c.converge().says("0 added, 2 changed, 0 destroyed", "initialization.user_account.password matters only when a guest is made")
+			c.hasKeys(200, "cicustom=user=nas:snippets/two.yaml")
+			for _, id := range []int{200, 300} {
+				if g := c.simGuest(id); g.Node != "pve2" || !g.Running {
+					t.Errorf("guest %d is on %s, running: %t", id, g.Node, g.Running)
+				}
+			}
+			if g := c.simGuest(200); g.Boots != boots+1 || g.Config["cipassword"] == password {
+				t.Errorf("the VM booted %d times more, and has the password %q", g.Boots-boots, g.Config["cipassword"])
+			}
+
+			// What was imported is neither replaced nor changed.
+			c.run("state", "rm", "proxmox_virtual_environment_vm.web", "proxmox_virtual_environment_container.ct")
+			c.file("imports.tf", "import {\n  to = proxmox_virtual_environment_vm.web\n  id = \"pve2/200\"\n}\nimport {\n  to = proxmox_virtual_environment_container.ct\n  id = \"pve2/300\"\n}\n")
+			before := c.writes()
+			c.converge().says("2 imported, 0 added, 0 changed, 0 destroyed")
+			equal(t, "writes", c.writes(), before)
+
+			// The ids of two guests go to strangers, which a destroy leaves alone.
+			c.sim.Do("DELETE /cluster/ha/resources/vm:200")
+			for _, id := range []int{100, 300} {
+				if err := c.sim.Recycle(id); err != nil {
+					t.Fatal(err)
+				}
+			}
+			c.destroy()
+			var left []string
+			for _, g := range c.sim.Guests() {
+				left = append(left, g.Name)
+			}
+			equal(t, "guests", fmt.Sprint(left), "[stranger stranger packer]")
+		})
+	}
+}
