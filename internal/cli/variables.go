@@ -21,7 +21,7 @@ func (c *change) encrypted() bool {
 
 // repeatsVariables reports whether the saved plan alone is not enough to apply.
 func (c *change) repeatsVariables() bool {
-	return c.encrypted() || slices.ContainsFunc(c.module.Variables, func(v project.Variable) bool { return v.Ephemeral })
+	return c.Engine.ComparesVariables() || c.encrypted() || slices.ContainsFunc(c.module.Variables, func(v project.Variable) bool { return v.Ephemeral })
 }
 
 // askVariables asks for the missing values that a saved plan does not carry, so

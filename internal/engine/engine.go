@@ -37,6 +37,10 @@ func (e Engine) String() string { return fmt.Sprintf("%s v%s", e.Product, e.Vers
 // sources and encryption, so that init and show take -var too.
 func (e Engine) EvaluatesEarly() bool { return e.Product == OpenTofu && e.Version.AtLeast(1, 8) }
 
+// ComparesVariables reports whether the engine reads terraform.tfvars when it applies a
+// saved plan, and refuses a plan in which a flag overrode a value from there.
+func (e Engine) ComparesVariables() bool { return e.Product == OpenTofu && e.Version.AtLeast(1, 11) }
+
 // Find returns the engine that GUESTFORM_ENGINE names, else tofu or terraform
 // from PATH, else an earlier download. A relative path starts at dir.
 func Find(dir string) (Engine, error) {
