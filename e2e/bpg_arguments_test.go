@@ -27,7 +27,7 @@ func TestBPGArguments(t *testing.T) {
 	c.hasKeys(400, "agent=enabled=1,fstrim_cloned_disks=1,type=virtio", `cpu=cputype=host,flags=\+pcid;\+aes`, "cpulimit=1.5", "vcpus=3", "ivshmem=size=16,name=vm-400-ivshmem",
 		"numa1=cpus=2-3,memory=512,policy=preferred", "boot=order=ide3;sata0;scsi0;net0", "scsi0=.*qcow2,.*iops_wr=500,.*mbps_rd=100,.*serial=scsi0,.*", "sata0=.*raw,.*",
 		"net0=virtio=(?i:bc:24:11:00:00:aa),.*tag=10", "net1=", "net2=e1000=.*link_down=1.*", "hostpci2=host=0000:01:00,pcie=1,rombar=0,x-vga=0", "scsi1=.*cloudinit.*",
-		"ipconfig0=", "ipconfig1=.*ip=dhcp.*", "smbios1=.*serial=ZHM9bm9jbG91ZDtoPWV2ZXJ5dGhpbmc=.*", "startup=order=3,up=0", "tags=(?i:a;b)", "ciupgrade=0")
+		"ipconfig0=", "ipconfig1=.*ip=dhcp.*", "smbios1=.*serial=ZHM9bm9jbG91ZDtoPWV2ZXJ5dGhpbmc=.*uuid=.{36}", "startup=order=3,up=0", "tags=(?i:a;b)", "ciupgrade=0")
 	c.hasKeys(401, "features=keyctl=1,mount=nfs;cifs,nesting=1", "mp0=/srv,.*ro=1.*", "mp1=nas:.*mp=/data.*", "net1=name=eth1,.*ip=192.0.2.11/24,ip6=auto.*", "nameserver=192.0.2.1")
 	c.hasKeys(403, "net0=name=eth0,bridge=vmbr0,.*ip=192.0.2.20/24.*", "unprivileged=1")
 	uuid := c.bpgAttributes()["vm"]["smbios"].([]any)[0].(map[string]any)["uuid"].(string)

@@ -133,7 +133,14 @@ func TestBPGRecordedState(t *testing.T) {
 	}
 	upstream, before := c.bpgAttributes(), c.writes()
 	c.run("plan", "-detailed-exitcode").omits("Warning")
+	// Release 0.77 wrote a state without these, and with cpu.units at its default.
+	state := regexp.MustCompile(`"(amd_sev|hotplug|purge_on_destroy|delete_unreferenced_disks_on_destroy|timeout_move_disk|import_from|upgrade|idmap|wait_for_ip|ipv[46]|`+
+		`environment_variables|entrypoint|host_managed|mknod|acl|quota|mount_options)":(null|true|false|1800|""|\{\}|\[\])`).ReplaceAllString(c.stateText(), `"absent_$1": null`)
+	c.file("terraform.tfstate", strings.ReplaceAll(state, `"units":0`, `"units":1024`))
 	c.run("plan", "-detailed-exitcode", "-refresh=false")
+	if long() {
+		c.planIsEmpty()
+	}
 	equal(t, "writes", c.writes(), before)
 
 	c.apply("-replace=proxmox_virtual_environment_vm.vm[0]", "-replace=proxmox_virtual_environment_container.ct").says("2 added", "2 destroyed")
@@ -145,9 +152,9 @@ func TestBPGRecordedState(t *testing.T) {
 	for id, want := range configs {
 		got := maps.Clone(c.simGuest(id).Config)
 		for _, config := range []map[string]string{want, got} {
-			// Upstream repeats a format that the volume's name gives, and says that a guest is no template.
+			// These say nothing that is not so without them.
 			delete(config, "template")
-			config["scsi0"] = strings.ReplaceAll(config["scsi0"], ",format=qcow2", "")
+			config["scsi0"], config["ide2"] = strings.ReplaceAll(config["scsi0"], ",format=qcow2", ""), strings.TrimSuffix(config["ide2"], ",size=4M")
 		}
 		if diff := cmp.Diff(want, got, masked); diff != "" {
 			t.Errorf("guest %d differs from upstream's (-):\n%s", id, diff)
@@ -184,12 +191,22 @@ resource "proxmox_virtual_environment_vm" "web" {
   }
 }
 resource "proxmox_virtual_environment_vm" "pack" {
-  count     = 4
+  count     = 3
   node_name = "pve2"
   started   = false
   clone {
     vm_id     = 9000
     node_name = "pve1"
+  }
+}
+resource "proxmox_virtual_environment_vm" "mute" {
+  name            = "mute"
+  vm_id           = 201
+  node_name       = "pve1"
+  stop_on_destroy = true
+  agent {
+    enabled = true
+    timeout = "1s"
   }
 }
 resource "proxmox_virtual_environment_container" "ct" {
@@ -227,7 +244,12 @@ func bpgLabProject(t *testing.T, version int) *cluster {
 	c.sim.Do("POST /nodes/pve1/qemu", "vmid=9000", "name=packer", "scsi0=nas:10", "scsi5=nas:1", "scsihw=virtio-scsi-single", "net0=virtio,bridge=vmbr0",
 		"vga=qxl", "serial0=socket", "cores=3", "ostype=l26", "description=built by Packer")
 	c.sim.Do("POST /nodes/pve1/qemu/9000/template")
+	c.sim.SetSystem("mute", sim.System{NoAgent: true})
 	c.file("main.tf", bpgLab)
+	// The login has no Sys privilege, and none that Proxmox 9 has dropped.
+	privileges := strings.Fields("VM.Allocate VM.Audit VM.Clone VM.Migrate VM.PowerMgmt VM.Config.CDROM VM.Config.CPU VM.Config.Cloudinit VM.Config.Disk VM.Config.HWType " +
+		"VM.Config.Memory VM.Config.Network VM.Config.Options Datastore.Audit Datastore.AllocateSpace SDN.Use " + map[int]string{8: "VM.Monitor", 9: "VM.GuestAgent.Audit"}[version])
+	c.env = append(c.env, "PROXMOX_VE_API_TOKEN="+c.sim.NewToken("lab", map[string][]string{"/": privileges}))
 	return c
 }
 
@@ -237,6 +259,12 @@ func TestBPGHasNoTraps(t *testing.T) {
 		t.Run(fmt.Sprint("pve", version), func(t *testing.T) {
 			t.Parallel()
 			c := bpgLabProject(t, version)
+			if long() {
+				user := c.env
+				c.env = append(user[:len(user):len(user)], "PROXMOX_VE_API_TOKEN="+c.sim.NewToken("blind", nil))
+				c.try("apply", "-auto-approve").exits(1).says("privilege separation")
+				c.env = user
+			}
 			c.edit("main.tf", "size         = 10", "size         = 8")
 			c.refuses("shrink", "10GiB")
 			c.edit("main.tf", "size         = 8", "size         = 10")
@@ -245,7 +273,7 @@ func TestBPGHasNoTraps(t *testing.T) {
 			if err := c.sim.Inject(sim.Rule{Match: `^POST .*/clone$`, Faults: []sim.Fault{sim.LockTimeout, sim.TimeoutDone}, Times: 2}); err != nil {
 				t.Fatal(err)
 			}
-			c.apply()
+			c.apply().says("VM 201 (mute) has reported no address", "qemu-guest-agent")
 			equal(t, "guests", len(c.sim.Guests()), 7)
 			if strings.Contains(c.stateText(), `"first"`) {
 				t.Error("the state holds the cloud-init password")
@@ -260,7 +288,7 @@ func TestBPGHasNoTraps(t *testing.T) {
 			}
 			c.sim.ForgetRequests()
 			c.run("plan", "-detailed-exitcode").says("VM 200 (web) has moved to pve3", "Container 300 (ct) has moved to pve3")
-			if calls := c.sim.Count("/agent/"); calls > 1 {
+			if calls := c.sim.Count("/200/agent/"); calls > 1 {
 				t.Errorf("a refresh asked the agent %d times", calls)
 			}
 
@@ -269,13 +297,14 @@ func TestBPGHasNoTraps(t *testing.T) {
 			c.edit("main.tf", "clone { vm_id = 9000 }", "clone { vm_id = 9000 }\n  disk {\n    interface = \"scsi1\"\n    datastore_id = \"nas\"\n  }")
 			c.edit("main.tf", "#more mounts", "mount_point {\n    path = \"/logs\"\n    volume = \"nas:1\"\n  }")
 			c.apply().says("0 added, 2 changed, 0 destroyed")
-			c.hasKeys(200, "scsi0=.*size=12G.*", "scsi1=.*size=8G.*", "scsi5=.+", "ide0=nas:iso/tools.iso,.*", "vga=qxl", "serial0=socket", "cores=3", "scsihw=virtio-scsi-single")
+			c.hasKeys(200, "scsi0=.*size=12G.*", "scsi1=.*size=8G.*", "scsi5=.+", "ide0=nas:iso/tools.iso,.*", "vga=qxl", "serial0=socket", "cores=3", "description=built by Packer", "scsihw=virtio-scsi-single")
 			c.hasKeys(300, "mp0="+data, "mp1=nas:.*mp=/logs.*size=1G")
 			equal(t, "boots", c.simGuest(200).Boots, boots)
 			equal(t, "node", c.simGuest(200).Node, "pve3")
 
 			// An edit of node_name migrates, also under HA, and one of cloud-init's inputs keeps the VM.
 			c.sim.Do("POST /cluster/ha/resources", "sid=vm:200", "state=started")
+			c.env = append(c.env, "PROXMOX_VE_API_TOKEN="+c.sim.Token())
 			c.edit("main.tf", `"pve1" # web`, `"pve2"`)
 			c.edit("main.tf", `"pve1" # ct`, `"pve2"`)
 			c.edit("main.tf", "one.yaml", "two.yaml")
@@ -306,6 +335,9 @@ func TestBPGHasNoTraps(t *testing.T) {
 				if err := c.sim.Recycle(id); err != nil {
 					t.Fatal(err)
 				}
+			}
+			if long() {
+				c.try("plan").says("id 300 now belongs to another guest")
 			}
 			c.destroy()
 			var left []string

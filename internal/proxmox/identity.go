@@ -191,7 +191,10 @@ func (ref Ref) check(g *guest) error {
 	return g.usurped()
 }
 
+// ErrRecycled is the machine.ErrNotFound of a guest whose VMID another now has.
+var ErrRecycled = fmt.Errorf("the one that had it is %w", machine.ErrNotFound)
+
 // usurped is the error for a guest whose VMID g now has.
 func (g *guest) usurped() error {
-	return fmt.Errorf("the id %d now belongs to another guest, %q, and the one that had it is %w", g.vmid, g.name(), machine.ErrNotFound)
+	return fmt.Errorf("the id %d now belongs to another guest, %q, and %w", g.vmid, g.name(), ErrRecycled)
 }

@@ -49,7 +49,7 @@ func containerSystem() []arg {
 			text("architecture").or("amd64").in("arch").oneOf("amd64 arm64 armhf i386"),
 			whole("cores").or(1).in("cores").between(1, 8192),
 			decimal("limit").or(0.0).in("cpulimit").between(0, 8192),
-			whole("units").in("cpuunits").is(computed).between(1, 500000),
+			whole("units").in("cpuunits").is(computed).between(0, 500000),
 		).is(implied),
 		block("memory",
 			whole("dedicated").or(512).in("memory").between(16, maxMemory),

@@ -38,7 +38,7 @@ func (d decoder) scalar(a arg, was value, key string) value {
 	}
 	unwritten := !a.has(computed) && a.written(was) == ""
 	switch {
-	case !a.isBound(), a.has(born), !a.fits(key):
+	case !a.isBound(), a.has(born), !a.fits(key), a.option == formatOption && was.text() != "" && d.live.keys[key].Bool(blockOption):
 		return kept
 	case unwritten && !d.importing && (a.has(onceSet) || d.clone && a.option == wholeValue && !a.has(always)):
 		return kept

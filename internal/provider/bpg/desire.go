@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/google/uuid"
+
 	"github.com/guestform/guestform/internal/machine"
 	"github.com/guestform/guestform/internal/proxmox"
 	"github.com/guestform/guestform/internal/proxmox/api"
@@ -14,7 +16,6 @@ import (
 
 var (
 	volumeKey  = regexp.MustCompile(`^((ide|sata|scsi|virtio|efidisk|tpmstate|mp)\d+|rootfs|` + cloudInitKey + `)$`)
-	seededKey  = regexp.MustCompile(`^(ci[a-z]+|ipconfig\d+|sshkeys|nameserver|searchdomain|` + cloudInitKey + `)$`)
 	bootDrives = regexp.MustCompile(`^(ide|sata|scsi|virtio)0$`)
 )
 
@@ -29,6 +30,8 @@ type change struct {
 	// live is the guest, or what a new one is cloned from.
 	live          view
 	isNew, cloned bool
+	// blind says that what it is cloned from is yet to be made.
+	blind bool
 }
 
 // translate returns the keys that differ between two sets of values. prior is null for a new guest.
@@ -36,6 +39,7 @@ func (t *guestType) translate(prior, planned value, live proxmox.Guest) (*change
 	c := &change{live: viewOf(live, prior, planned), images: map[string]string{}, isNew: prior.isNull(), cloned: !planned.get("clone").isUnset()}
 	c.Desired = proxmox.Desired{Kind: t.kind, Set: map[string]string{}, Disks: map[string]proxmox.Disk{}, Template: planned.get("template").bool()}
 	rows := t.rows
+	c.blind = c.cloned && live.Config == nil
 	if c.before = (&encoding{}); !c.isNew {
 		if c.cloned && !prior.has("clone") {
 			prior = disown(rows, prior, planned, true)
@@ -51,13 +55,7 @@ func (t *guestType) translate(prior, planned value, live proxmox.Guest) (*change
 	keys := slices.Concat(slices.Collect(maps.Keys(c.before.keys)), slices.Collect(maps.Keys(c.want.keys)))
 	for _, key := range slices.Compact(slices.Sorted(slices.Values(keys))) {
 		was, now := c.before.keys[key], c.want.keys[key]
-		if was.same(now) {
-			continue
-		} else if t.kind == machine.VM && !c.isNew && seededKey.MatchString(key) {
-			// The guest reads its cloud-init drive only when it boots.
-			c.RestartFor = []string{"initialization"}
-		}
-		if now.open || !now.exists() && c.want.partial {
+		if was.same(now) || now.open || !now.exists() && c.want.partial {
 			continue
 		} else if err := c.key(key, was, now); err != nil {
 			return nil, err
@@ -94,18 +92,21 @@ func (c *change) key(key string, was, now setting) error {
 		c.Pool = &text
 	case key == "template", key == "unprivileged" && c.cloned, key == "hostname" && text == "", key == "cipassword" && text == maskedPassword:
 	case c.Kind == machine.Container && familyOf(key) == "net" && !now.device && !was.device:
-		if live == nil || !c.cloned {
+		if c.blind {
+			break
+		} else if live == nil || !c.cloned {
 			c.notef("An ip_config has no network interface", "initialization.ip_config number %d has no effect until there is a network_interface for it.", indexOf(key)+1)
 			break
 		}
 		now.known = append(now.known, "hwaddr")
 		c.Set[key] = over(live, was, now).spell(key)
-	case key == "smbios1" && !now.exists() && live["uuid"] != "":
-		c.Set[key] = "uuid=" + live["uuid"]
 	case !now.exists() || was.device && !now.device:
 		c.Drop = append(c.Drop, key)
 	case key == "ivshmem" && c.VMID != 0:
 		c.Set[key] = fmt.Sprintf("%s,name=vm-%d-ivshmem", text, c.VMID)
+	case key == "smbios1" && now.options["uuid"] == "" && (c.isNew && !c.cloned || !c.isNew && live["uuid"] == ""):
+		// Proxmox makes one up only for a VM that is given no smbios1.
+		c.Set[key] = text + ",uuid=" + uuid.NewString()
 	case c.isNew || key == "boot" || key == "smbios1":
 		c.Set[key] = text
 	default:

@@ -135,7 +135,7 @@ func (t *guestType) takeIn(_ context.Context, c *dialect.Call, d *schema.Resourc
 func (t *guestType) read(ctx context.Context, c *dialect.Call, d *schema.ResourceData) error {
 	prior, ref := value{c.Change.Prior}, t.ref(c.Private.Identity, dialect.Of(d))
 	g, err := driverOf(c).ReadGuest(ctx, ref)
-	if errors.Is(err, machine.ErrNotFound) && strings.Contains(err.Error(), "another") {
+	if errors.Is(err, proxmox.ErrRecycled) {
 		c.Warn(fmt.Sprintf("Guest %d is gone", ref.VMID), "%v", err)
 	}
 	if err != nil {

@@ -20,6 +20,9 @@ const passwordPath = "initialization.user_account.password"
 func (t *guestType) rewrite(c *dialect.Call) ([]string, error) {
 	config, planned := value{c.Change.Config}, value{c.Change.Planned}
 	s := &settler{imported: c.Private.Notes[importedNote] != ""}
+	if config.get("cdrom.enabled").raw == false && (value{c.Change.Prior}).get("cdrom.enabled").raw != false {
+		c.Warn("cdrom.enabled has no effect", "%s", emptyCDROM)
+	}
 	if c.Change.Prior == nil {
 		planned = s.rows(t.rows, value{}, planned, config, "")
 		c.Change.Planned = t.withListedMACs(planned, config).attributes()

@@ -27,6 +27,8 @@ const (
 	sizeOption    = "@size"
 	formatOption  = "@format"
 	volumeOption  = "@volume"
+	// blockOption marks a volume that is no file, and so has no format to choose.
+	blockOption = "@block"
 	// pathOption is the volume's name on its storage.
 	pathOption = "@path"
 	// imageOption and importOption name what fills a new disk.
@@ -57,9 +59,14 @@ func viewOf(g proxmox.Guest, values ...value) view {
 		maps.Copy(options, api.Object{
 			storageOption: disk.Storage, sizeOption: options["size"], formatOption: disk.Format, volumeOption: disk.Volume, mountOption: disk.Volume, pathOption: name,
 		})
+		if path.Ext(name) == "" {
+			options[blockOption] = "1"
+		}
 		if disk.CloudInit {
 			delete(v.keys, slot)
-			v.keys[cloudInitKey] = api.Object{slotOption: slot, storageOption: disk.Storage, formatOption: cmp.Or(options["format"], strings.TrimPrefix(path.Ext(name), "."))}
+			v.keys[cloudInitKey] = api.Object{
+				slotOption: slot, storageOption: disk.Storage, blockOption: options[blockOption], formatOption: cmp.Or(options["format"], strings.TrimPrefix(path.Ext(name), ".")),
+			}
 		}
 	}
 	if smbios := v.keys["smbios1"]; smbios.Bool("base64") {

@@ -28,7 +28,7 @@ func bytesOf(text string) size.Bytes {
 	if parts[2] != "" {
 		n *= math.Pow(1024, float64(1+strings.Index("kmgt", strings.ToLower(parts[2]))))
 	}
-	return size.Bytes(math.Ceil(n))
+	return size.Bytes(min(math.Ceil(n), float64(size.Max)))
 }
 
 func inBytes(text string) string { return fmt.Sprint(int64(bytesOf(text))) }

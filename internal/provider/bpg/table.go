@@ -201,7 +201,13 @@ func (a arg) check(check func(string) error) arg {
 
 // oneOf takes the valid values with spaces between them.
 func (a arg) oneOf(values string) arg {
-	return a.where(func(a *arg) { a.field = a.field.OneOf(strings.Fields(values)...) })
+	valid := strings.Fields(values)
+	if a.has(computed) {
+		// A configuration that is written from an import has it.
+		valid = append(valid, "")
+	}
+	a.field = a.field.OneOf(valid...)
+	return a
 }
 
 func (a arg) between(least, most float64) arg {

@@ -111,7 +111,7 @@ func (r trial) edit(t *testing.T, files string) outcome {
 		}
 		o.asks = append(o.asks, spaced(line))
 	}
-	for verb, names := range map[string][]string{"drop": asked.Drop, "detach": asked.Detach, "restart for": asked.RestartFor} {
+	for verb, names := range map[string][]string{"drop": asked.Drop, "detach": asked.Detach} {
 		for _, name := range names {
 			o.asks = append(o.asks, verb+" "+name)
 		}
@@ -209,10 +209,10 @@ func TestUpdate(t *testing.T) {
 		"options that no argument has stay":                {vm(`"cpu": [{}]`), cloned + `, "cpu": [{"cores": 4, "type": "max"}]`, "cpu=cputype=max,hidden=1"},
 		"a block that is added to a clone counts in full":  {vm(`"acpi": true`), cloned + `, "memory": [{}]`, "balloon=0 | memory=512"},
 		"a device keeps its slot":                          {vm(`"usb": [{}]`), cloned + `, "usb": [{"host": "1-2"}, {"host": "1-3"}]`, "usb3=host=1-2,usb3=0 | usb4=host=1-3,usb3=0"},
-		"EFI variables of another type are new":            {vm(`"efi_disk": [{}]`), cloned + `, "efi_disk": [{"datastore_id": "nas"}]`, "drop efidisk0 | efidisk0: nas raw"},
+		"EFI variables get another type":                   {vm(`"efi_disk": [{}]`), cloned + `, "efi_disk": [{"datastore_id": "nas"}]`, "efidisk0: nas"},
 		"a snippet changes": {vm(`"initialization": [{}]`), cloned + `, "initialization": [{"datastore_id": "nas", "user_data_file_id": "nas:snippets/b"}]`,
-			"cicustom=user=nas:snippets/b,vendor=nas:snippets/v | restart for initialization"},
-		"cloud-init goes":         {vm(`"initialization": [{}]`), cloned, "drop cicustom | drop ciupgrade | drop ide2 | restart for initialization"},
+			"cicustom=user=nas:snippets/b,vendor=nas:snippets/v"},
+		"cloud-init goes":         {vm(`"initialization": [{}]`), cloned, "drop cicustom | drop ciupgrade | drop ide2"},
 		"the first mount goes":    {containerTrial(mounted), system + `, "mount_point": [` + mountB + `]`, "detach mp0"},
 		"a mount comes first":     {containerTrial(mounted), strings.Replace(mounted, mountA, `{"path": "/c", "volume": "/srv"},`+mountA, 1), "mp4: /srv"},
 		"a mount is renamed":      {containerTrial(mounted), strings.Replace(mounted, "/b", "/c", 1), "mp3:"},

@@ -7,6 +7,8 @@ import (
 	"github.com/guestform/guestform/internal/provider/dialect"
 )
 
+const emptyCDROM = `The drive is there for as long as its block is: for an empty one, set file_id = "none".`
+
 func datastore() arg { return text("datastore_id").or("local-lvm").as(storageOption) }
 
 func fileFormat() arg {
@@ -21,7 +23,7 @@ func vmDrives() []arg {
 			datastore().coveredBy(anyIfUnset),
 			fileFormat().after("datastore_id", "path_in_datastore"),
 			text("path_in_datastore").as(pathOption).is(computed).after("datastore_id", "file_format"),
-			whole("size").as(sizeOption).is(computed).spelt(withGiB, wholeGiB).between(1, 1<<20).after("path_in_datastore").note("A disk grows in place, and never shrinks."),
+			whole("size").as(sizeOption).is(computed).spelt(withGiB, wholeGiB).between(0, 1<<20).after("path_in_datastore").note("A disk grows in place, and never shrinks."),
 			text("file_id").or("").as(imageOption).is(born|remakes).check(fileID()).note("An image stored as iso content needs SSH to the node, or the login of root@pam."),
 			text("import_from").or("").as(importOption).is(born).check(fileID()),
 			text("aio").or("io_uring").as("aio").oneOf("io_uring native threads"),
@@ -44,8 +46,7 @@ func vmDrives() []arg {
 			text("interface").or(defaultCDROM).check(shaped(driveSlots, `write a bus and a number, such as "ide3"`)),
 			text("file_id").or("").as(volumeOption).orElse("cdrom").means(func(id string) string { return cmp.Or(id, "cdrom") }).
 				check(shaped(`none|cdrom|[\w.-]+:.+`, `write "none" for an empty drive, or an ISO such as "local:iso/debian.iso"`)),
-			flag("enabled").or(false).declared(func(f dialect.Field) dialect.Field { return f.UnsupportedValues("false") }).
-				note(`The drive is there for as long as its block is. For an empty one, set file_id = "none".`),
+			flag("enabled").or(false).note("As upstream, it has no effect, and false gets a warning. "+emptyCDROM),
 		).named(cdromNaming()).with("media", "cdrom"),
 		block("efi_disk",
 			datastore(),

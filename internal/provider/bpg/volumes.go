@@ -2,6 +2,7 @@ package bpg
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -28,12 +29,7 @@ func (c *change) volume(key string, was, now setting) error {
 		}
 		return now.options[option]
 	}
-	disk := proxmox.Disk{Storage: edited(storageOption), Format: edited(formatOption), Size: bytesOf(edited(sizeOption)), Options: api.Object{}}
-	for _, option := range slices.Concat(was.known, now.known) {
-		if !strings.HasPrefix(option, "@") {
-			disk.Options[option] = now.options[option]
-		}
-	}
+	disk := proxmox.Disk{Storage: edited(storageOption), Format: edited(formatOption), Size: bytesOf(edited(sizeOption)), Options: now.plain(was.known...)}
 	switch family := familyOf(key); {
 	case key == cloudInitKey:
 		return c.cloudInitDrive(now, disk)
@@ -45,7 +41,12 @@ func (c *change) volume(key string, was, now setting) error {
 	case now.options["media"] == "cdrom":
 		disk.Volume = now.options[volumeOption]
 	case family == "efidisk" || family == "tpmstate":
-		disk = c.firmwareDisk(key, now, disk)
+		// Another option makes the volume anew, and what Proxmox means by none is not the default here.
+		if disk.Storage = now.options[storageOption]; live != nil && maps.Equal(was.plain(), now.plain()) {
+			disk.Options = nil
+		} else if live == nil && family == "efidisk" {
+			disk.Format = cmp.Or(now.options[formatOption], "raw")
+		}
 	case family == "rootfs":
 		// A clone keeps a larger disk of its template's, unless a size is asked for.
 		if c.isNew && disk.Size == defaultRootSize && bytesOf(live[sizeOption]) > disk.Size {
@@ -67,6 +68,17 @@ func (c *change) volume(key string, was, now setting) error {
 	}
 	c.Disks[key] = disk
 	return nil
+}
+
+// plain returns those of a volume's options that are Proxmox's own, with "" for each that is unset.
+func (s setting) plain(more ...string) api.Object {
+	options := api.Object{}
+	for _, option := range slices.Concat(s.known, more) {
+		if !strings.HasPrefix(option, "@") {
+			options[option] = s.options[option]
+		}
+	}
+	return options
 }
 
 func (c *change) cloudInitDrive(now setting, disk proxmox.Disk) error {
@@ -92,25 +104,6 @@ func (c *change) newDisk(key string, now setting, options api.Object) proxmox.Di
 	}
 	if _, name, _ := strings.Cut(now.options[imageOption], ":"); strings.HasPrefix(name, "iso/") {
 		c.images[key], disk.ImportFrom = disk.ImportFrom, ""
-	}
-	return disk
-}
-
-// firmwareDisk makes EFI variables or a TPM's state anew if they are of another sort, which no option converts.
-func (c *change) firmwareDisk(key string, now setting, disk proxmox.Disk) proxmox.Disk {
-	live := c.live.keys[key]
-	differs := false
-	for option, unset := range map[string]string{"efitype": "2m", "pre-enrolled-keys": "0", "version": "v2.0"} {
-		differs = differs || now.options[option] != "" && now.options[option] != cmp.Or(live[option], unset)
-	}
-	if live != nil && !differs {
-		disk.Options = nil
-		return disk
-	} else if live != nil {
-		c.Drop = append(c.Drop, key)
-	}
-	if disk.Storage = now.options[storageOption]; key == "efidisk0" {
-		disk.Format = cmp.Or(now.options[formatOption], "raw")
 	}
 	return disk
 }
