@@ -74,13 +74,15 @@ const asLocalProvider = "GUESTFORM_TEST_AS_LOCAL_PROVIDER"
 
 // mirrorLocalProvider has init install that as hashicorp/local, and look nowhere else
 // for any provider.
-func (p *project) mirrorLocalProvider() {
+func (p *project) mirrorLocalProvider() { p.t.Helper(); p.mirrorAs("hashicorp/local", "2.5.0") }
+
+func (p *project) mirrorAs(source, version string) {
 	p.t.Helper()
 	self, err := os.Executable()
 	for _, host := range []string{"registry.opentofu.org", "registry.terraform.io"} {
-		dir := filepath.Join(p.home, "mirror", host, "hashicorp/local/2.5.0", runtime.GOOS+"_"+runtime.GOARCH)
+		dir := filepath.Join(p.home, "mirror", host, source, version, runtime.GOOS+"_"+runtime.GOARCH)
 		err = cmp.Or(err, os.MkdirAll(dir, 0o755))
-		err = cmp.Or(err, os.WriteFile(filepath.Join(dir, "terraform-provider-local"), fmt.Appendf(nil, "#!/bin/sh\n%s=1 exec '%s'\n", asLocalProvider, self), 0o755))
+		err = cmp.Or(err, os.WriteFile(filepath.Join(dir, "terraform-provider-"+filepath.Base(source)), fmt.Appendf(nil, "#!/bin/sh\n%s=1 exec '%s'\n", asLocalProvider, self), 0o755))
 	}
 	settings := filepath.Join(p.home, "mirror.tfrc")
 	err = cmp.Or(err, os.WriteFile(settings, fmt.Appendf(nil, "provider_installation {\n  filesystem_mirror { path = %q }\n}\n", filepath.Join(p.home, "mirror")), 0o644))
