@@ -152,7 +152,7 @@ func TestAKilledDialectApplyMakesNothingTwice(t *testing.T) {
 			h.project = c.project
 			c.sim.Do("POST /nodes/pve1/qemu", "vmid=9000", "name=base", "scsi0=local-lvm:1", "template=1")
 			clone := "clone { vm_id = 9000 }\n"
-			// Without a point, the apply is killed once a is whole, while b is being made.
+			// Without a point, the apply is killed when both are whole, and loses its state.
 			at, last := point{write: write}, ""
 			if write == 0 {
 				at, last = point{write: -1}, "provisioner \"local-exec\" { command = \"test -e killed || { touch killed; kill -9 0; }\" }"

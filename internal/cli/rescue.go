@@ -29,6 +29,16 @@ type stored struct {
 	addresses []string
 }
 
+// has reports whether m's orphan is at its address. A dialect's guest may have got another handle.
+func (s stored) has(m recovery.Match) bool {
+	for i, o := range s.objects {
+		if s.addresses[i] == m.Want.Address && (o.ID == m.Orphan.ID || m.Want.Foreign != nil && o.ID == m.Orphan.PublicID) {
+			return true
+		}
+	}
+	return false
+}
+
 // readStored reads stateFile, or else the backend's state.
 func (s *session) readStored(ctx context.Context, stateFile string) (stored, error) {
 	data, err := s.readState(ctx, stateFile)
@@ -162,7 +172,7 @@ func (r *rescue) importAll(ctx context.Context, matches []recovery.Match) error 
 		return err
 	}
 	for _, m := range matches {
-		if i := slices.Index(r.state.addresses, m.Want.Address); i < 0 || r.state.objects[i].ID != m.Orphan.ID {
+		if !r.state.has(m) {
 			return fmt.Errorf("%s was given %s as %s, and yet the state lacks it: run `%s recover`", r.Engine.Product, m.Orphan, m.Want.Address, r.invocation())
 		}
 	}
@@ -171,9 +181,13 @@ func (r *rescue) importAll(ctx context.Context, matches []recovery.Match) error 
 
 func (r *rescue) recallForeign(ctx context.Context, driver machine.Driver, o *recovery.Orphan, want *recovery.Foreign) (hosting.Imported, error) {
 	imported, err := r.choice(want.Source).Recall(ctx, r.project, driver, dialect.Lost{Type: want.Type, Planned: want.Planned, Identity: o.ID, ID: o.PublicID, Node: o.Node})
-	if err == nil && o.Lost {
-		// Nobody saw its create end, so the apply does what may be left of it.
-		_, err = r.project.Note(owner.Change, o.Name, o.URL, o.ID)
+	if err != nil || !o.Lost {
+		return imported, err
+	}
+	// Nobody saw its create end, so the apply does what may be left of it.
+	kept, _, err := dialect.ReadPrivate(imported.Private)
+	if err == nil {
+		_, err = r.project.Note(owner.Change, o.Name, o.URL, kept.Identity)
 	}
 	return imported, err
 }

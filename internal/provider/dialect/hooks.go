@@ -4,12 +4,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/hashicorp/terraform-plugin-go/tftypes"
 	"github.com/hashicorp/terraform-plugin-sdk/v2/diag"
 	"github.com/hashicorp/terraform-plugin-sdk/v2/helper/schema"
 
 	"github.com/guestform/guestform/internal/machine"
+	"github.com/guestform/guestform/internal/owner"
 	"github.com/guestform/guestform/internal/provider/hosting"
 )
 
@@ -88,14 +90,19 @@ func (c *Call) create(ctx context.Context, d *schema.ResourceData) error {
 
 func (c *Call) read(ctx context.Context, d *schema.ResourceData) error {
 	c.Private.Incomplete, c.Private.Unfinished = false, false
+	before := c.object()
 	gone, err := c.gone(ctx, c.Read(ctx, c, d))
 	if err != nil {
 		return err
 	} else if gone {
 		d.SetId("")
 	}
-	if c.Private.URL = c.Driver.URL(); c.Private.Identity != "" && len(c.journal.NoteRead(c.object(), gone)) > 0 {
-		c.Private.Unfinished = true
+	c.Private.URL = c.Driver.URL()
+	// A handle can change with the guest.
+	for _, o := range slices.Compact([]owner.Object{before, c.object()}) {
+		if o.ID != "" && len(c.journal.NoteRead(o, gone)) > 0 {
+			c.Private.Unfinished = true
+		}
 	}
 	return nil
 }
