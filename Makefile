@@ -28,6 +28,7 @@ lint:
 
 docs: go
 	go run ./internal/provider/native/gendocs
+	go run ./internal/provider/dialects/gendocs
 
 # The tests' guest image.
 image:

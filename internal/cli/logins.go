@@ -76,7 +76,7 @@ func (s *session) configureProviders(ctx context.Context, args []string) {
 	// A plan that fails may have got far enough, and the environment may do.
 	if _, err := s.capture(ctx, []string{"plan", "-refresh=false", "-lock=false"}, args...); err != nil && len(s.logins) == 0 && ctx.Err() == nil {
 		s.notify("", "the provider blocks could not be read ("+firstEngineError(err)+"), so only the GUESTFORM_ variables are used. "+
-			"Give variables with TF_VAR_ or in a .auto.tfvars file.")
+			"Give variables with -var, -var-file or TF_VAR_.")
 	}
 }
 

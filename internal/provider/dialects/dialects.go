@@ -2,6 +2,10 @@
 package dialects
 
 import (
+	"maps"
+	"slices"
+	"strings"
+
 	"github.com/guestform/guestform/internal/project"
 	"github.com/guestform/guestform/internal/provider/bpg"
 	"github.com/guestform/guestform/internal/provider/dialect"
@@ -21,4 +25,14 @@ func Of(d project.Dialect) *dialect.Provider {
 		return declare()
 	}
 	return nil
+}
+
+// All returns every declaration, in the order of their names.
+func All() (all []*dialect.Provider) {
+	for _, d := range slices.SortedFunc(maps.Keys(declarations()), func(a, b project.Dialect) int {
+		return strings.Compare(strings.ToLower(string(a)), strings.ToLower(string(b)))
+	}) {
+		all = append(all, Of(d))
+	}
+	return all
 }
