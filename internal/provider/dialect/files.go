@@ -46,8 +46,36 @@ func (f Field) written(v project.Value) (tree any, known bool) {
 	return v.String(), true
 }
 
-// RefusalsIn returns what a block of the files uses of the unsupported.
-func (f Fields) RefusalsIn(block project.Value) []Refusal {
+// RefusalsIn returns what a resource's block in the files uses that is not supported.
+func (r *Resource) RefusalsIn(block project.Value) []Refusal {
+	own := Fields{"id": String()}
+	if r.Timeouts != nil {
+		own["timeouts"] = Map(String())
+	}
+	return own.And(r.Fields).refusalsIn(block, project.IsMetaArgument)
+}
+
+// RefusalsIn is that of a Resource for the provider block.
+func (p *Provider) RefusalsIn(block project.Value) []Refusal {
+	return p.Fields.refusalsIn(block, func(name string) bool { return name == "alias" || name == "version" || name == "for_each" })
+}
+
+// undeclared returns the arguments in block that f lacks.
+func (f Fields) undeclared(block project.Value, prefix string, isMeta func(string) bool) (found []Refusal) {
+	for _, name := range block.Names() {
+		field, declared := f[name]
+		for _, part := range block.Each(name) {
+			if !declared && (prefix != "" || !isMeta(name)) {
+				found = append(found, Refusal{Path: prefix + name, Undeclared: true, At: part.At})
+			} else if field.fields != nil && !field.unsupported && part.IsBlock() {
+				found = append(found, field.fields.undeclared(part, prefix+name+".", isMeta)...)
+			}
+		}
+	}
+	return found
+}
+
+func (f Fields) refusalsIn(block project.Value, isMeta func(string) bool) []Refusal {
 	object, _ := f.written(block)
 	found := f.refusals(object, "")
 	for i := range found {
@@ -65,7 +93,7 @@ func (f Fields) RefusalsIn(block project.Value) []Refusal {
 		}
 		found[i].At = at.At
 	}
-	return found
+	return append(found, f.undeclared(block, "", isMeta)...)
 }
 
 // SettingsIn is Settings for a provider block of the files. known is false if it takes

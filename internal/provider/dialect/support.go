@@ -22,6 +22,8 @@ type Refusal struct {
 	Value, Note string
 	// Unknown says that the argument's value is not known yet, and may be null.
 	Unknown bool
+	// Undeclared says that no release which the dialect knows has the argument.
+	Undeclared bool
 	// At is set for one that was found in the files.
 	At project.Position
 }

@@ -38,8 +38,8 @@ type Gap struct {
 	At           project.Position
 	Message, Fix string
 	// Argument marks one that the provider refuses itself, once it has the value.
-	// Doubtful marks one of those whose value the files do not show.
-	Argument, Doubtful bool
+	// Of those, Doubtful marks one whose value the files do not show, and Undeclared one that may be a slip.
+	Argument, Doubtful, Undeclared bool
 }
 
 func (g Gap) Error() string {
@@ -76,12 +76,12 @@ func Choose(config *project.Config, source string, state []engine.Instance) *Cho
 	}
 	for _, p := range config.Providers {
 		if p.Source == source {
-			c.checkArguments(c.Fields, p.Value, "the provider block")
+			c.addRefusals(c.RefusalsIn(p.Value), "the provider block")
 		}
 	}
 	for _, r := range config.Resources {
 		if declared := c.declared(r.Type, r.Data); declared != nil && r.Provider.Source == source {
-			c.checkArguments(declared.Fields, r.Value, r.Type)
+			c.addRefusals(declared.RefusalsIn(r.Value), r.Type)
 		}
 	}
 	return c
@@ -112,9 +112,13 @@ func (c *Choice) lacks(name string, data bool) string {
 	return map[bool]string{false: "the resource type ", true: "the data source "}[data] + name
 }
 
-func (c *Choice) checkArguments(fields dialect.Fields, block project.Value, typeName string) {
-	for _, r := range fields.RefusalsIn(block) {
-		c.add(Gap{At: r.At, Message: r.Message(c.Source, typeName), Fix: dialect.UpstreamFix, Argument: true, Doubtful: r.Unknown})
+func (c *Choice) addRefusals(refusals []dialect.Refusal, typeName string) {
+	for _, r := range refusals {
+		g := Gap{At: r.At, Message: r.Message(c.Source, typeName), Fix: dialect.UpstreamFix, Argument: true, Doubtful: r.Unknown, Undeclared: r.Undeclared}
+		if r.Undeclared {
+			g.Fix = "Correct or remove it; or, if a later release has it, add -upstream to use the real provider."
+		}
+		c.add(g)
 	}
 }
 
