@@ -1,7 +1,7 @@
 SHELL := bash
 export PATH := $(CURDIR)/.tools/bin:$(PATH)
 
-.PHONY: build check docs fuzz go image lint quickstart test
+.PHONY: bench build check docs fuzz go image lint quickstart test
 
 build: go
 	CGO_ENABLED=0 go build -o bin/guestform ./cmd/guestform
@@ -18,6 +18,10 @@ check: go
 # The tests, real guests included. RACE=1 adds the race detector, LONG=1 more boots; ARGS goes to go test.
 test:
 	@scripts/test.sh $(ARGS)
+
+# The benchmarks that BENCH matches, RUNS times each. RECORD=1 writes the figures into docs/performance.md.
+bench:
+	@PACKAGES=./bench scripts/test.sh -run '^$$' -bench '$(or $(BENCH),.)' -benchtime $(or $(RUNS),5)x
 
 # Each fuzz target for FUZZTIME (10s). FUZZ picks targets or packages; ARGS goes to go test.
 fuzz:

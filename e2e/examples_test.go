@@ -19,9 +19,7 @@ import (
 // example makes the project a copy of an example, with these variables.
 func (p *project) example(name, variables string, a ...any) {
 	p.t.Helper()
-	if err := os.CopyFS(p.dir, os.DirFS(filepath.Join("../examples", name))); err != nil {
-		p.t.Fatal(err)
-	}
+	testbed.CopyExample(p.t, name, p.dir)
 	p.file("test.auto.tfvars", fmt.Sprintf(variables, a...))
 }
 

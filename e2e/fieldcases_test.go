@@ -208,16 +208,9 @@ func TestEveryExampleIsValid(t *testing.T) {
 		}
 		for _, dir := range dirs {
 			p := newProject(t, engine, "")
-			files, _ := filepath.Glob(filepath.Join(dir, "*.tf"))
-			for _, file := range files {
-				text, err := os.ReadFile(file)
-				if err != nil {
-					t.Fatal(err)
-				}
-				p.file(filepath.Base(file), string(text))
-			}
+			testbed.CopyExample(t, filepath.Base(dir), p.dir)
 			p.run("validate").says("valid")
-			p.run("fmt", "-check")
+			p.run("fmt", "-check", "-recursive")
 		}
 	})
 }

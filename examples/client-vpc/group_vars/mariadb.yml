@@ -1,0 +1,3 @@
+---
+base_packages: [mariadb-server]
+base_secrets: [database, replication]

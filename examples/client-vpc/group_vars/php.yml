@@ -1,0 +1,3 @@
+---
+base_packages: [nginx, php-fpm, php-mysql]
+base_secrets: [database]

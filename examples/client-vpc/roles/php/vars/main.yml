@@ -1,0 +1,3 @@
+---
+php_version: "{{ php_release.stdout }}"
+php_socket: /run/php/site.sock
