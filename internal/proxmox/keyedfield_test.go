@@ -106,11 +106,13 @@ func TestKeyedFailuresSayWhy(t *testing.T) {
 	keyedSim(t, func(k *keyed) {
 		base := k.template()
 		want := k.cloneOf(base, "web")
-		want.Disks["ide0"] = proxmox.Disk{CloudInit: true, Storage: k.shared}
+		want.Disks["ide0"], want.Set["ciuser"] = proxmox.Disk{CloudInit: true, Storage: k.shared}, "ops"
 		k.must(k.sim.Inject(sim.Rule{Match: "^POST .*/config$", Skip: 1, Faults: []sim.Fault{sim.TimeoutLost}}))
 		g, err := k.CreateGuest(k.ctx(), want)
 		k.refused(err, "596", `cloud-init drive, on storage "nas"`)
 		same(k.bed, "what is left", fmt.Sprint(g.ID, len(k.sim.Guests())), "1")
+		sent := k.sim.Requests("^POST .*/config$")[1].Params
+		same(k.bed, "the drive and its data", []string{sent["ide0"], sent["ciuser"]}, []string{"nas:cloudinit", "ops"})
 		k.sim.ClearFaults()
 
 		want.Power, want.Set["net0"] = proxmox.PowerOn, "virtio,bridge=vmbr9"

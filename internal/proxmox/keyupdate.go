@@ -144,16 +144,31 @@ func (r *revision) slotKey(e *edit, key string) {
 	}
 }
 
+// plainKeys adds to e what is left to do for the chosen keys outside the slots.
+func (r *revision) plainKeys(e *edit, chosen func(key string) bool) {
+	for _, key := range r.keys {
+		if value, differs := r.value(r.g, key); differs && chosen(key) {
+			e.putOrDrop(key, value)
+		}
+	}
+}
+
 // send writes an edit, and leaves pending what the plan said would be.
 func (r *revision) send(ctx context.Context, compose func(*edit)) error {
 	return r.writeLeaving(ctx, r.g, r.waiting, compose)
 }
 
 // addCloudInit makes the drive in a request of its own, so that a timeout can be put down to it.
+// Proxmox fills it at once, so its data goes with it: the old may name a snippet that is gone.
 func (r *revision) addCloudInit(ctx context.Context) error {
 	for _, key := range r.fresh {
 		if r.want.Disks[key].CloudInit {
-			err := r.onStorage(ctx, r.stores[key], func() error { return r.send(ctx, func(e *edit) { r.slotKey(e, key) }) })
+			err := r.onStorage(ctx, r.stores[key], func() error {
+				return r.send(ctx, func(e *edit) {
+					r.slotKey(e, key)
+					r.plainKeys(e, isCloudInitKey)
+				})
+			})
 			if err != nil {
 				return machine.Argf(key, "cannot make its cloud-init drive: %w", blameCloudInit(err, r.stores[key].name))
 			}
@@ -198,11 +213,7 @@ func (r *revision) configure(ctx context.Context) error {
 		for _, key := range r.slots {
 			r.slotKey(e, key)
 		}
-		for _, key := range r.keys {
-			if value, differs := r.value(g, key); differs && key != "description" && key != "protection" {
-				e.putOrDrop(key, value)
-			}
-		}
+		r.plainKeys(e, func(key string) bool { return key != "description" && key != "protection" })
 	}
 	err := r.onStorage(ctx, queue, func() error {
 		nics := slices.DeleteFunc(slices.Clone(r.Unplug), func(key string) bool { return !netKey.MatchString(key) })
