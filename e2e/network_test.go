@@ -73,7 +73,7 @@ func TestFiltersFollowAVM(t *testing.T) {
 	has(t, "the rules", wanted, "192.0.2.7", false)
 
 	nic := l.domain("vm").Devices.Interfaces[0]
-	for _, tamper := range []func(){
+	tampering := []func(){
 		func() {
 			l.redefine("nwfilter-", nic.FilterRef.Filter, func(xml string) string { return strings.ReplaceAll(xml, "dstportend='22'", "dstportend='23'") })
 		},
@@ -84,16 +84,17 @@ func TestFiltersFollowAVM(t *testing.T) {
 		func() {
 			l.virsh("net-update", "lan", "delete", "dns-host", "<host ip='10.81.0.200'/>", "--live", "--config")
 		},
-	} {
+	}
+	for _, tamper := range tampering[:sized(1, len(tampering))] {
 		tamper()
 		l.apply().says("0 added, 1 changed")
 		equal(t, "the rules", l.portRules("vm"), wanted)
 	}
 
-	l.run("state", "rm", "guestform_machine.vm", "guestform_network.lan")
-	l.run("import", "guestform_network.lan", "lan")
-	l.run("import", "guestform_machine.vm", "vm")
-	l.planIsEmpty()
+	l.lose("terraform.tfstate")
+	l.file("import.tf", "import {\nto = guestform_network.lan\nid = \"lan\"\n}\nimport {\nto = guestform_machine.vm\nid = \"vm\"\n}\n")
+	l.apply().says("0 added, 0 changed")
+	l.lose("import.tf")
 
 	declare("", "")
 	l.converge()
@@ -102,12 +103,14 @@ func TestFiltersFollowAVM(t *testing.T) {
 	equal(t, "the boot", l.boot(), boot)
 	equal(t, "dnsmasq's process", dnsmasq(), server)
 
-	l.virsh("managedsave", "vm")
-	declare("isolate = true", "")
-	l.apply("-target=guestform_network.lan")
-	l.virsh("start", "vm")
-	has(t, "the rules after waking", l.portRules("vm"), "-s 10.81.0.0/24", true)
-	l.run("stop", "vm", "-force")
+	if long() {
+		l.virsh("managedsave", "vm")
+		declare("isolate = true", "")
+		l.apply("-target=guestform_network.lan")
+		l.virsh("start", "vm")
+		has(t, "the rules after waking", l.portRules("vm"), "-s 10.81.0.0/24", true)
+		l.run("stop", "vm", "-force")
+	}
 	l.destroyLeavesOnlyBases(1)
 	l.hasNoFilters()
 }

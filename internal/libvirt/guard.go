@@ -229,7 +229,7 @@ func (d *Driver) release(ctx context.Context, id string) error {
 	if err != nil || c.cfg.Target.Session() {
 		return err
 	}
-	if err := c.dropNames(id, nil); err != nil {
+	if err := c.dropNames(ctx, id, nil); err != nil {
 		return err
 	}
 	if err := c.unbind(id, nil); err != nil {

@@ -8,7 +8,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/beevik/etree"
 	virt "github.com/digitalocean/go-libvirt"
 
 	"github.com/guestform/guestform/internal/machine"
@@ -95,7 +94,7 @@ func (n network) lacksReservation(address netip.Addr, mac string) bool {
 // placeNames gives g an entry on each of its networks, and none on any other.
 func (c *conn) placeNames(ctx context.Context, g *guest, posts []post) error {
 	posts = slices.DeleteFunc(slices.Clone(posts), func(p post) bool { return !p.named(g) })
-	if err := c.dropNames(g.id(), posts); err != nil {
+	if err := c.dropNames(ctx, g.id(), posts); err != nil {
 		return err
 	}
 	defer c.locks.lock(networksLock)()
@@ -130,7 +129,7 @@ func (c *conn) placeName(ctx context.Context, g *guest, p post) error {
 	}
 	want := p.entry(g, address)
 	return c.eachView(n, func(v view) error {
-		err := v.remove(func(e entry) bool {
+		err := v.remove(ctx, func(e entry) bool {
 			// The same name under another id is that of a machine removed behind guestform's back.
 			namesake := e.names[0] == g.dom.Name && taggedFor(e.tag()) != g.id()
 			return !e.equal(want) && (e.tag() == p.tag || e.address == address || namesake)
@@ -198,13 +197,13 @@ func (c *conn) chooseAddress(n network, p post) (netip.Addr, error) {
 }
 
 // dropNames removes the entries of machine id, but those of keep.
-func (c *conn) dropNames(id string, keep []post) error {
+func (c *conn) dropNames(ctx context.Context, id string, keep []post) error {
 	defer c.locks.lock(networksLock)()
 	// A daemon that cannot list its networks has no driver for them.
 	networks, _ := c.listNetworks()
 	for _, n := range slices.DeleteFunc(networks, func(n network) bool { return !n.marked() }) {
 		err := c.eachView(n, func(v view) error {
-			return v.remove(func(e entry) bool {
+			return v.remove(ctx, func(e entry) bool {
 				return taggedFor(e.tag()) == id && !slices.ContainsFunc(keep, func(p post) bool { return p.tag == e.tag() && p.Network == n.Name })
 			})
 		})
@@ -213,74 +212,4 @@ func (c *conn) dropNames(id string, keep []post) error {
 		}
 	}
 	return nil
-}
-
-// view is one definition of a network: the stored one or the running one. An edit
-// by hand or an interruption can leave them unlike, so each is changed by itself.
-type view struct {
-	rpc    *virt.Libvirt
-	n      network
-	affect virt.NetworkUpdateFlags
-}
-
-func (c *conn) eachView(n network, change func(view) error) error {
-	if err := change(view{c.rpc, n, virt.NetworkUpdateAffectConfig}); err != nil || !n.Running {
-		return err
-	}
-	live, err := c.readNetwork(n.handle, 0)
-	if err != nil {
-		return err
-	}
-	return change(view{c.rpc, live, virt.NetworkUpdateAffectLive})
-}
-
-func (v view) update(command virt.NetworkUpdateCommand, section virt.NetworkUpdateSection, host *etree.Element) error {
-	return v.rpc.NetworkUpdateCompat(v.n.handle, command, section, -1, render(host), v.affect)
-}
-
-// remove takes out those of guestform's entries that are doomed.
-func (v view) remove(doomed func(entry) bool) error {
-	for _, e := range v.n.entries() {
-		if e.tag() == "" || !doomed(e) {
-			continue
-		}
-		ip := e.address.String()
-		if i := slices.IndexFunc(v.n.reservations(), e.reserves); i >= 0 {
-			if err := v.update(virt.NetworkUpdateCommandDelete, virt.NetworkSectionIPDhcpHost, element("host", "mac", v.n.reservations()[i].MAC, "ip", ip)); err != nil {
-				return err
-			}
-			v.forget("./ip/dhcp/host[@ip='" + ip + "']")
-		}
-		if err := v.update(virt.NetworkUpdateCommandDelete, virt.NetworkSectionDNSHost, element("host", "ip", ip)); err != nil {
-			return err
-		}
-		v.forget("./dns/host[@ip='" + ip + "']")
-	}
-	return nil
-}
-
-func (v view) forget(path string) {
-	if e := v.n.def.FindElement(path); e != nil {
-		e.Parent().RemoveChild(e)
-	}
-}
-
-// add leaves alone an address that someone else has named.
-func (v view) add(want entry, mac string) error {
-	ip, entries := want.address.String(), v.n.entries()
-	if i := slices.IndexFunc(entries, func(e entry) bool { return e.address == want.address }); i < 0 {
-		host := element("host", "ip", ip)
-		for _, name := range want.names {
-			add(host, "hostname").SetText(name)
-		}
-		if err := v.update(virt.NetworkUpdateCommandAddLast, virt.NetworkSectionDNSHost, host); err != nil {
-			return err
-		}
-	} else if !entries[i].equal(want) {
-		return nil
-	}
-	if !v.n.lacksReservation(want.address, mac) {
-		return nil
-	}
-	return v.update(virt.NetworkUpdateCommandAddLast, virt.NetworkSectionIPDhcpHost, element("host", "mac", mac, "ip", ip))
 }

@@ -150,8 +150,8 @@ func setNetwork(def *etree.Element, have, want machine.Network) {
 	}
 }
 
-// tuneDnsmasq spares a new lease three seconds of pinging, and leaves the naming of
-// machines with a reservation to names.go: a name from a lease outlives its machine.
+// tuneDnsmasq spares a new lease three seconds of pinging, and keeps a machine
+// with a reservation from taking another name than that of its entry.
 func tuneDnsmasq(def *etree.Element) {
 	def.CreateAttr("xmlns:dnsmasq", dnsmasqNamespace)
 	options := child(def, "dnsmasq:options")
