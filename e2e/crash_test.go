@@ -33,9 +33,11 @@ type stage struct {
 // life creates, changes, replaces and destroys one of everything.
 func (h *host) life() []stage {
 	shared, kept, nics := []string{fmt.Sprintf(`resource "guestform_image" "base" { source = %q }`, h.images[0])}, []string{"image"}, "networks = [{}]\n"
+	stopped := "running = false\n"
 	if h.isLibvirt() {
 		shared, kept = append(shared, `resource "guestform_network" "lan" { name = "lan" }`), append(kept, "lan")
 		nics = "networks = [{ name = guestform_network.lan.name }]\n"
+		stopped += nics + "firewall = [{ port = 22 }]\n"
 	}
 	with := func(size string, machines ...string) []string {
 		return slices.Concat(shared, machines, []string{"resource \"guestform_volume\" \"data\" {\nname = \"data\"\nsize = \"" + size + "\"\n}"})
@@ -52,18 +54,18 @@ on_cloud_init_change = "rerun"`)
 	}
 	apply := []string{"apply", "-auto-approve"}
 	return []stage{
-		{"create", with("8MiB", web(`disks = { old = { size = "8MiB" }, keep = { size = "8MiB" } }`), h.machine("db", "running = false")),
+		{"create", with("8MiB", web(`disks = { old = { size = "8MiB" }, keep = { size = "8MiB" } }`), h.machine("db", stopped)),
 			apply, []string{"web", "db"}, kept, nil, func(guests map[string]seen) {
 				disks(guests["web"], 3)
 				equal(h.t, "web runs", guests["web"].running, true)
 			}},
-		{"update", with("16MiB", changedWeb, h.machine("db", "running = false\nname = \"sql\"\nmemory = \"96MiB\"")),
+		{"update", with("16MiB", changedWeb, h.machine("db", stopped+"name = \"sql\"\nmemory = \"96MiB\"")),
 			apply, []string{"web", "sql"}, kept, []string{"web"}, func(guests map[string]seen) {
 				disks(guests["web"], 4)
 				equal(h.t, "web's CPUs, while it runs", fmt.Sprint(guests["web"].cpus, guests["web"].running), "2 true")
 				equal(h.t, "sql's memory", guests["sql"].memory, 96)
 			}},
-		{"replace", with("16MiB", changedWeb, h.machine("db", fmt.Sprintf("running = false\nname = \"sql\"\nimage = %q", h.images[1]))),
+		{"replace", with("16MiB", changedWeb, h.machine("db", stopped+fmt.Sprintf("name = \"sql\"\nimage = %q", h.images[1]))),
 			append(apply, "-allow-data-loss"), []string{"web", "sql"}, kept, []string{"web"}, func(guests map[string]seen) { disks(guests["sql"], 1) }},
 		{"destroy", nil, []string{"destroy", "-auto-approve"}, nil, nil, nil, func(map[string]seen) {
 			for _, dir := range []string{"journal", "runs"} {

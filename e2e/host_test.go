@@ -3,12 +3,14 @@
 package e2e
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"net/http"
 	"net/url"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -177,6 +179,16 @@ func (a libvirtAdmin) strays(kept ...string) []string {
 	for _, name := range strings.Fields(a.virsh("net-list", "--all", "--name")) {
 		if !slices.Contains(kept, name) {
 			strays = append(strays, "network "+name)
+		}
+	}
+	tagged := a.virsh("nwfilter-list")
+	if slices.Contains(kept, "lan") {
+		tagged += a.virsh("net-dumpxml", "lan")
+	}
+	for _, tag := range regexp.MustCompile(`guestform-(?:([0-9a-f-]{36})-\w+|fence)`).FindAllStringSubmatch(tagged, -1) {
+		// The fence goes with the last filter.
+		if !strings.Contains(used, cmp.Or(tag[1], "<filterref")) {
+			strays = append(strays, tag[0])
 		}
 	}
 	return strays

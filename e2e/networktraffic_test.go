@@ -90,10 +90,18 @@ func TestTrafficBetweenNetworks(t *testing.T) {
 	// One machine goes, one gets another name and address, and one restarts with the filter that it got while running.
 	renamed := strings.Replace(l.container("db", on("one", `"10.83.1.9/24"`)), `name = "db"`, `name = "store"`, 1)
 	moved := strings.Replace(rest, on("two", `"10.83.2.2/24"`), on("two", `"10.83.2.3/24"`), 1)
+	// A fourth joins the second network, and would answer from there by its first NIC.
+	moved = strings.Replace(moved, l.container("plain", ""), l.container("plain", `networks = [{}, { name = guestform_network.two.name, address = "10.83.2.4/24" }]`), 1)
 	l.write("%s", networkBlock("one", strings.Replace(one, "true", "false", 1))+networkBlock("two", two+"isolate = true")+moved+renamed)
 	l.converge()
-	l.finds("store", map[string]string{"tcp/store.one.test/22": "open", "tcp/web/22": "unnamed", "tcp/db.one.test/22": "unnamed", "tcp/10.83.2.3/22": "shut"})
-	l.finds("other", map[string]string{"tcp/10.83.1.9/22": "open"})
+	l.finds("store", map[string]string{"tcp/store.one.test/22": "open", "tcp/web.one.test/22": "unnamed", "tcp/db.one.test/22": "unnamed", "tcp/10.83.2.3/22": "shut", "tcp/10.83.2.4/22": "shut"})
+	l.finds("other", map[string]string{"tcp/10.83.1.9/22": "open", "tcp/10.83.2.4/22": "open"})
+	if long() {
+		l.virsh("nwfilter-binding-delete", "gf"+strings.ReplaceAll(l.state("plain").Attributes.Networks[0].MAC, ":", ""))
+		l.finds("store", map[string]string{"tcp/10.83.2.4/22": "open"})
+		l.converge().says("0 added, 1 changed")
+		l.finds("store", map[string]string{"tcp/10.83.2.4/22": "shut"})
+	}
 	equal(t, "the entries", strings.Count(l.virsh("net-dumpxml", "one"), "<host "), 2)
 
 	l.destroy()

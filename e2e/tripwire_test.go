@@ -206,6 +206,9 @@ func libvirtWrites() []uint32 {
 		42,  // NetworkDestroy
 		48,  // NetworkSetAutostart
 		49,  // NetworkUndefine
+		291, // NetworkUpdate
+		180, // NwfilterDefineXML
+		181, // NwfilterUndefine
 		78,  // StoragePoolCreate
 		77,  // StoragePoolDefineXML
 		90,  // StoragePoolSetAutostart

@@ -28,6 +28,10 @@ def echo(port: int) -> None:
 def probe(text: str) -> str:
     protocol, host, port = text.split("/")
     try:
+        socket.getaddrinfo(host, None)
+    except OSError:
+        return "unnamed"
+    try:
         if protocol == "tcp":
             socket.create_connection((host, int(port)), PATIENCE).close()
         elif protocol == "udp":
@@ -37,8 +41,6 @@ def probe(text: str) -> str:
             client.recv(100)
         elif subprocess.run(["ping", "-c1", f"-W{PATIENCE}", host], capture_output=True, check=False).returncode:
             return "shut"
-    except socket.gaierror:
-        return "unnamed"
     except OSError:
         return "shut"
     return "open"

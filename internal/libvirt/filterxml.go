@@ -111,6 +111,16 @@ func filterElement(name string, inbound *machine.Firewall, n network) *etree.Ele
 	return filter
 }
 
+// sideFilterElement returns the filter of a NIC on n that is open, but must not hand
+// the host what comes from these subnets.
+func sideFilterElement(name string, n network, subnets []netip.Prefix) *etree.Element {
+	filter := emptyFilter(name)
+	for _, subnet := range subnets {
+		ruleList{filter, 150}.add("drop", "out", "ip", []string{"dstmacaddr", attrAt(n.def, "mac", "address")}, subnetAttrs("src", subnet))
+	}
+	return filter
+}
+
 func addConnectionRules(filter *etree.Element, f family, inbound *machine.Firewall) {
 	// Each of these also lets the answers pass, in the other direction.
 	open := ruleList{filter, 500}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/netip"
 	"slices"
 	"strings"
 
@@ -19,8 +20,10 @@ type post struct {
 	tag string
 	// network is zero if the NIC is on none.
 	network network
-	// inbound is nil if the NIC needs no filter.
+	// inbound is nil if the NIC takes every connection.
 	inbound *machine.Firewall
+	// beside are the subnets of the machine's other NICs whose answers must not leave by this one.
+	beside []netip.Prefix
 }
 
 // posts looks up the networks of g's NICs. A NIC whose network is gone is left
@@ -43,14 +46,30 @@ func (c *conn) posts(g *guest) (all []post, err error) {
 			all = append(all, p)
 		}
 	}
+	for i, p := range all {
+		for _, other := range all {
+			if other.inbound != nil && other.network.Mode == machine.Routed && p.isWayRound(g) {
+				all[i].beside = append(all[i].beside, other.network.CIDR)
+			}
+		}
+	}
 	return all, nil
 }
 
-func (p post) filtered() bool { return p.inbound != nil }
+// isWayRound reports whether a guest could answer by this NIC, through the host, a
+// connection that another's filter refuses. A filter of the user's own is left in place.
+func (p post) isWayRound(g *guest) bool {
+	return p.inbound == nil && len(p.network.hostAddresses()) > 0 && checkRoomForFilter(g, p.link) == nil
+}
+
+func (p post) filtered() bool { return p.inbound != nil || len(p.beside) > 0 }
 
 // filter returns the filter of a NIC that needs one.
 func (p post) filter(networks []network) *etree.Element {
 	n := p.network
+	if p.inbound == nil {
+		return sideFilterElement(p.tag, n, p.beside)
+	}
 	if i := slices.IndexFunc(networks, func(n network) bool { return n.ownsBridge(p.Bridge) }); i >= 0 {
 		n = networks[i]
 	}

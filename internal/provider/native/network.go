@@ -58,7 +58,7 @@ func (r *networkResource) Schema(_ context.Context, _ resource.SchemaRequest, re
 				oneOf(machine.NAT, machine.Routed, machine.Isolated, machine.Bridged)),
 			"cidr":      defaulted("An IPv4 subnet, from /16 to /29. Default: a free /24 in `10.213.0.0/16`.", checked{"a subnet", checkSubnet}),
 			"dhcp":      flag("Whether to hand out the upper half of the subnet by DHCP. Default: `true` on libvirt without an `uplink`, else `false`."),
-			"domain":    optional("A DNS domain in which machines that use DHCP can look each other up. Only on libvirt.", checked{"a domain", checkDomain}),
+			"domain":    optional("A DNS domain in which its machines look each other up. Only on libvirt.", checked{"a domain", checkDomain}),
 			"autostart": flag("Whether it starts with the host. Default: `true`."),
 			"isolate":   flag("`true` refuses connections to its machines from other subnets, except where a machine's `firewall` names them. Default: `false`."),
 			"allow_from": schema.ListAttribute{
