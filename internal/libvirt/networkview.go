@@ -2,6 +2,7 @@ package libvirt
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"time"
 
@@ -10,7 +11,7 @@ import (
 )
 
 // reloadPatience bounds the wait for dnsmasq to read its hosts again.
-const reloadPatience = 3 * time.Second
+const reloadPatience = 5 * time.Second
 
 // view is one definition of a network: the stored one or the running one. An edit
 // by hand or an interruption can leave them unlike, so each is changed by itself.
@@ -37,6 +38,15 @@ func (v view) update(command virt.NetworkUpdateCommand, section virt.NetworkUpda
 
 // remove takes out those of guestform's entries that are doomed.
 func (v view) remove(ctx context.Context, doomed func(entry) bool) error {
+	for _, l := range v.n.reservations() {
+		// An interruption in unnameLease leaves these.
+		if taggedFor(l.Client) != "" && doomed(entry{l.Address, []string{l.Client}}) {
+			if err := v.update(virt.NetworkUpdateCommandDelete, virt.NetworkSectionIPDhcpHost, element("host", "name", l.Client)); err != nil {
+				return err
+			}
+			v.forget("./ip/dhcp/host[@name='" + l.Client + "']")
+		}
+	}
 	for _, e := range v.n.entries() {
 		if e.tag() == "" || !doomed(e) {
 			continue
@@ -60,30 +70,35 @@ func (v view) remove(ctx context.Context, doomed func(entry) bool) error {
 }
 
 // unnameLease ends the name of a removed entry. dnsmasq copies it to the lease of
-// the address, where it would resolve until that expires, unless the address gets
-// another name meanwhile.
+// the address, where it would resolve until that expires. So the lease is given the
+// entry's tag for a name, by a reservation that lasts until dnsmasq has read it.
 func (v view) unnameLease(ctx context.Context, e entry) error {
-	ip := e.address.String()
-	unnamed := func() (bool, error) {
-		leases, _, err := v.rpc.NetworkGetDhcpLeases(v.n.handle, nil, 1, 0)
-		return !slices.ContainsFunc(leases, func(l virt.NetworkDhcpLease) bool {
-			return l.Ipaddr == ip && len(l.Hostname) > 0 && l.Hostname[0] != e.tag()
-		}), err
-	}
 	if v.affect != virt.NetworkUpdateAffectLive {
 		return nil
-	} else if done, err := unnamed(); done || err != nil {
+	}
+	ip, mac := e.address.String(), ""
+	unnamed := func() (bool, error) {
+		leases, _, err := v.rpc.NetworkGetDhcpLeases(v.n.handle, nil, 1, 0)
+		for _, l := range leases {
+			if l.Ipaddr == ip && len(l.Mac) > 0 && len(l.Hostname) > 0 && l.Hostname[0] != e.tag() {
+				mac = l.Mac[0]
+				return false, nil
+			}
+		}
+		return true, err
+	}
+	if done, err := unnamed(); done {
 		return err
 	}
-	host := element("host", "ip", ip)
-	add(host, "hostname").SetText(e.tag())
-	if err := v.update(virt.NetworkUpdateCommandAddLast, virt.NetworkSectionDNSHost, host); err != nil {
+	host := element("host", "mac", mac, "name", e.tag(), "ip", ip)
+	if err := v.update(virt.NetworkUpdateCommandAddLast, virt.NetworkSectionIPDhcpHost, host); isCode(err, virt.ErrOperationInvalid) {
+		// Another reservation has the address or the MAC.
+		return nil
+	} else if err != nil {
 		return err
 	}
-	if _, err := poll(ctx, reloadPatience, unnamed); err != nil {
-		return err
-	}
-	return v.update(virt.NetworkUpdateCommandDelete, virt.NetworkSectionDNSHost, host)
+	_, err := poll(ctx, reloadPatience, unnamed)
+	return errors.Join(err, v.update(virt.NetworkUpdateCommandDelete, virt.NetworkSectionIPDhcpHost, host))
 }
 
 func (v view) forget(path string) {
