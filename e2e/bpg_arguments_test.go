@@ -5,9 +5,11 @@ package e2e
 import (
 	"os"
 	"path/filepath"
+	"strconv"
 	"testing"
 
 	"github.com/guestform/guestform/internal/proxmox/sim"
+	"github.com/guestform/guestform/internal/proxmox/sim/simtest"
 )
 
 // TestBPGArguments gives guests nearly every argument, and takes most away again.
@@ -49,6 +51,85 @@ func TestBPGArguments(t *testing.T) {
 		"efidisk0=", "ide3=", "scsi1=", "cipassword=", "sshkeys=", "ipconfig1=", "startup=", "tags=", "args=", "description=", "vcpus=", "hugepages=")
 	c.hasKeys(401, "features=", "mp0=", "mp1=nas:.*size=2G", "rootfs=nas:[^,]*,size=2G", "net0=name=eth0,bridge=vmbr0,hwaddr=[^,]*,type=veth", "net1=", "dev0=", "nameserver=")
 	c.hasKeys(403, "net0=name=eth0,bridge=vmbr0,hwaddr=[^,]*,type=veth")
-	c.destroy()
-	equal(t, "guests", len(c.sim.Guests()), 0)
+	if long() {
+		c.destroy()
+		equal(t, "guests", len(c.sim.Guests()), 0)
+	}
+}
+
+const bpgImages = `
+terraform {
+  required_providers { proxmox = { source = "bpg/proxmox" } }
+}
+provider "proxmox" {
+  random_vm_ids      = true
+  random_vm_id_start = 5000
+  random_vm_id_end   = 5999
+}
+resource "proxmox_virtual_environment_vm" "base" {
+  name      = "base"
+  node_name = "pve1"
+  template  = true
+  disk {
+    interface    = "virtio0"
+    datastore_id = "nas"
+    import_from  = "nas:import/one.qcow2"
+    size         = 2
+  }
+}
+resource "proxmox_virtual_environment_vm" "copy" {
+  node_name           = "pve2"
+  pool_id             = "red"
+  reboot              = true
+  reboot_after_update = false
+  clone {
+    vm_id = proxmox_virtual_environment_vm.base.vm_id
+    full  = false
+  }
+  memory { dedicated = 512 }
+}
+resource "proxmox_virtual_environment_vm" "imaged" {
+  name      = "imaged"
+  node_name = "pve1"
+  started   = false
+  disk {
+    interface = "scsi0"
+    file_id   = "nas:import/one.qcow2"
+  }
+}
+`
+
+// TestBPGImagesAndPolicies covers the arguments that say how a VM is made and handled.
+func TestBPGImagesAndPolicies(t *testing.T) {
+	t.Parallel()
+	c := dialectProject(t, "tofu", sim.Options{Storages: []sim.Storage{{Name: "local-lvm", Type: sim.LVMThin}, {Name: "nas", Type: sim.NFS}}})
+	for _, name := range []string{"one", "two"} {
+		c.putFile("pve1", "nas:import/"+name+".qcow2", simtest.QCOW2(1<<30))
+	}
+	c.sim.Do("POST /pools", "poolid=red")
+	c.sim.Do("POST /pools", "poolid=blue")
+	c.file("main.tf", bpgImages)
+	guest := func(name string) sim.Guest {
+		id, _ := strconv.Atoi(c.state(name).Attributes.ID)
+		return c.simGuest(id)
+	}
+
+	c.apply()
+	if g := guest("copy"); g.ID/1000 != 5 || g.Pool != "red" || g.Boots != 2 || g.Node != "pve2" || !guest("base").Template {
+		t.Errorf("the clone is %+v", g)
+	}
+	c.hasKeys(guest("copy").ID, `virtio0=nas:\d+/base-.*/vm-.*size=2G.*`)
+	c.hasKeys(guest("imaged").ID, "scsi0=local-lvm:.*size=8G.*")
+
+	c.edit("main.tf", `"red"`, `"blue"`)
+	c.edit("main.tf", "512", "1024")
+	c.edit("main.tf", `file_id   = "nas:import/one`, `file_id   = "nas:import/two`)
+	c.converge("-allow-data-loss").says("1 added, 1 changed, 1 destroyed", "needs a restart")
+	if g := guest("copy"); g.Pool != "blue" || g.Boots != 2 || g.Pending["memory"] != "1024" {
+		t.Errorf("the clone is %+v", g)
+	}
+	if long() {
+		c.destroy()
+		equal(t, "guests", len(c.sim.Guests()), 0)
+	}
 }

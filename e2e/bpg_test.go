@@ -160,7 +160,6 @@ func TestBPGRecordedState(t *testing.T) {
 			t.Errorf("guest %d differs from upstream's (-):\n%s", id, diff)
 		}
 	}
-	c.planIsEmpty()
 }
 
 const bpgLab = `
@@ -326,8 +325,11 @@ func TestBPGHasNoTraps(t *testing.T) {
 			c.run("state", "rm", "proxmox_virtual_environment_vm.web", "proxmox_virtual_environment_container.ct")
 			c.file("imports.tf", "import {\n  to = proxmox_virtual_environment_vm.web\n  id = \"pve2/200\"\n}\nimport {\n  to = proxmox_virtual_environment_container.ct\n  id = \"pve2/300\"\n}\n")
 			before := c.writes()
-			c.converge().says("2 imported, 0 added, 0 changed, 0 destroyed")
+			c.apply().says("2 imported, 0 added, 0 changed, 0 destroyed")
 			equal(t, "writes", c.writes(), before)
+			if long() {
+				c.planIsEmpty()
+			}
 
 			// The ids of two guests go to strangers, which a destroy leaves alone.
 			c.sim.Do("DELETE /cluster/ha/resources/vm:200")

@@ -66,10 +66,10 @@ func (t *guestType) await(ctx context.Context, c *dialect.Call, g proxmox.Guest,
 	if !t.reports(g, planned) {
 		return nil
 	}
-	asked, fix := planned.get("agent.wait_for_ip"), "Install qemu-guest-agent in it, raise agent.timeout, or set agent.enabled = false."
+	asked, fix := planned.get("agent.wait_for_ip"), "agent.timeout sets how long an apply waits."
 	timeout, _ := time.ParseDuration(cmp.Or(planned.get("agent.timeout").text(), defaultAgentTimeout)) // it has been checked
 	if t.kind == machine.Container {
-		asked, timeout, fix = planned.get("wait_for_ip"), containerGlance, "Check its ip_config, and the DHCP server on its bridge."
+		asked, timeout, fix = planned.get("wait_for_ip"), containerGlance, "A later plan asks again."
 		if !asked.isUnset() {
 			timeout = containerPatience
 		} else if !slices.ContainsFunc(g.Keys("net"), func(key string) bool { return expectsAddress(g, key) }) {

@@ -83,9 +83,8 @@ func (t *guestType) complete(c *dialect.Call, asked *change, planned value, live
 	asked.Shutdown = t.grace(planned, hasAgent(live) && answered(value{c.Change.Prior}))
 	for slot, image := range asked.images {
 		disk := asked.Disks[slot]
-		storage, format := disk.Storage, cmp.Or(disk.Format, "qcow2")
 		disk.Import = func(ctx context.Context, node string, vmid int) (string, error) {
-			return importImage(ctx, c, node, vmid, image, storage, format)
+			return importImage(ctx, c, node, vmid, image, disk.Storage, disk.Format)
 		}
 		asked.Disks[slot] = disk
 	}
@@ -205,10 +204,15 @@ func (t *guestType) update(ctx context.Context, c *dialect.Call, d *schema.Resou
 		return asked.blame(err)
 	}
 	t.sealPassword(c, planned)
-	if err := t.store(c, d, g, planned, false); err != nil || !planned.get(t.addresses[1]).isUnknown() {
+	if err := t.store(c, d, g, planned, false); err != nil {
 		return err
+	} else if planned.get(t.addresses[1]).isUnknown() {
+		return t.awaitAddresses(ctx, c, d, g, planned)
+	} else if done.Boots && t.reportedAddress(dialect.Before(d)) != "" {
+		// What depends on the guest finds it up. The plan has promised its old addresses.
+		t.await(ctx, c, g, planned)
 	}
-	return t.awaitAddresses(ctx, c, d, g, planned)
+	return nil
 }
 
 func (t *guestType) delete(ctx context.Context, c *dialect.Call, d *schema.ResourceData) error {

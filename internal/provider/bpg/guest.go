@@ -20,9 +20,8 @@ import (
 
 // These are the notes in a guest's private state.
 const (
-	// importedNote is justImported until the first read.
+	// importedNote marks a guest that guestform has imported.
 	importedNote = "imported"
-	justImported = "now"
 	// passwordNote is the seal of the cloud-init password, which Proxmox does not give back.
 	passwordNote = "password"
 	// seenNote is when the guest last gave its addresses, in Unix seconds.
@@ -122,13 +121,12 @@ func (t *guestType) identify(ctx context.Context, driver machine.Driver, v diale
 }
 
 // takeIn starts an import.
-func (t *guestType) takeIn(_ context.Context, c *dialect.Call, d *schema.ResourceData) error {
+func (t *guestType) takeIn(_ context.Context, _ *dialect.Call, d *schema.ResourceData) error {
 	id, err := strconv.Atoi(d.Id()[strings.LastIndex(d.Id(), "/")+1:])
 	if err != nil || id < 100 || strings.Count(d.Id(), "/") > 1 {
 		return fmt.Errorf(`%q is not the id of a guest: write NODE/VMID, such as "pve1/100"`, d.Id())
 	}
 	d.SetId(strconv.Itoa(id))
-	c.Private.Notes[importedNote] = justImported
 	return d.Set("vm_id", id)
 }
 
@@ -141,7 +139,9 @@ func (t *guestType) read(ctx context.Context, c *dialect.Call, d *schema.Resourc
 	if err != nil {
 		return err
 	}
-	importing := c.Private.Notes[importedNote] == justImported
+	c.Private.Incomplete = g.Incomplete
+	// Only the start of an import lacks it. A state that is recovered has the planned values.
+	importing := prior.get("node_name").isUnset()
 	if importing {
 		c.Private.Notes[importedNote] = "yes"
 		prior = prior.with("node_name", value{g.Node})

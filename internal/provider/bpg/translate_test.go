@@ -145,7 +145,7 @@ func TestCreate(t *testing.T) {
 			"drop hookscript | drop net1 | net0=model=virtio,bridge=vmbr0,firewall=0,macaddr=BC:24:11:00:00:09,tag=7 | onboot=1"},
 		"images and volumes": {trial{kind: vmType()}, cloned + `, "disk": [{"interface": "scsi1", "file_id": "local:iso/a.img"}, {"interface": "scsi2", "file_id": "local:import/a.qcow2", "size": 3},
 			{"interface": "scsi3", "datastore_id": "", "path_in_datastore": "/dev/sdb", "size": 9}, {"interface": "scsi4", "path_in_datastore": "vm-7-disk-0"}], "tpm_state": [{}], "efi_disk": [{}]`,
-			"efidisk0: local-lvm raw | onboot=1 | scsi1: local-lvm local:iso/a.img 8GiB | scsi2: local-lvm local:import/a.qcow2 3GiB | scsi3: /dev/sdb | scsi4: local-lvm:vm-7-disk-0 | tpmstate0: local-lvm"},
+			"efidisk0: local-lvm raw | onboot=1 | scsi1: local-lvm qcow2 local:iso/a.img 8GiB | scsi2: local-lvm qcow2 local:import/a.qcow2 3GiB | scsi3: /dev/sdb | scsi4: local-lvm:vm-7-disk-0 | tpmstate0: local-lvm"},
 		"what is unknown is left out": {trial{kind: vmType()}, cloned + `, "name": "?", "network_device": [{"bridge": "?"}], "disk": "?"`, "onboot=1"},
 		"a container": {trial{kind: containerType()}, `"operating_system": [{"template_file_id": "a:b"}], "environment_variables": {"B": "2", "A": "x=y"}`,
 			"arch=amd64 | cmode=tty | console=1 | cores=1 | cpulimit=0 | env=A=x=y\x00B=2 | memory=512 | onboot=1 | ostype=unmanaged | protection=0 | rootfs: local 4GiB | swap=0 | tty=2 | unprivileged=0"},
@@ -205,7 +205,7 @@ func TestUpdate(t *testing.T) {
 	}{
 		"the first disk goes, and the second stays itself": {vm(both), cloned + `, "disk": [` + disk1 + `]`, "detach scsi0"},
 		"a disk moves, and keeps an odd size":              {vm(both), cloned + "," + strings.Replace(both, "nas", "fast", 1), "scsi0: fast"},
-		"a disk from an image is added":                    {vm(`"disk": []`), cloned + `, "disk": [{"interface": "scsi2", "file_id": "a:import/b"}]`, "scsi2: local-lvm a:import/b 8GiB"},
+		"a disk from an image is added":                    {vm(`"disk": []`), cloned + `, "disk": [{"interface": "scsi2", "file_id": "a:import/b"}]`, "scsi2: local-lvm qcow2 a:import/b 8GiB"},
 		"options that no argument has stay":                {vm(`"cpu": [{}]`), cloned + `, "cpu": [{"cores": 4, "type": "max"}]`, "cpu=cputype=max,hidden=1"},
 		"a block that is added to a clone counts in full":  {vm(`"acpi": true`), cloned + `, "memory": [{}]`, "balloon=0 | memory=512"},
 		"a device keeps its slot":                          {vm(`"usb": [{}]`), cloned + `, "usb": [{"host": "1-2"}, {"host": "1-3"}]`, "usb3=host=1-2,usb3=0 | usb4=host=1-3,usb3=0"},

@@ -24,7 +24,7 @@ func vmDrives() []arg {
 			fileFormat().after("datastore_id", "path_in_datastore"),
 			text("path_in_datastore").as(pathOption).is(computed).after("datastore_id", "file_format"),
 			whole("size").as(sizeOption).is(computed).spelt(withGiB, wholeGiB).between(0, 1<<20).after("path_in_datastore").note("A disk grows in place, and never shrinks."),
-			text("file_id").or("").as(imageOption).is(born|remakes).check(fileID()).note("An image stored as iso content needs SSH to the node, or the login of root@pam."),
+			text("file_id").or("").as(imageOption).is(born|remakes).check(fileID()).note("An image stored as iso content needs SSH to the node."),
 			text("import_from").or("").as(importOption).is(born).check(fileID()),
 			text("aio").or("io_uring").as("aio").oneOf("io_uring native threads"),
 			text("cache").or("none").as("cache").oneOf("none writethrough writeback unsafe directsync"),

@@ -105,6 +105,10 @@ func (c *change) newDisk(key string, now setting, options api.Object) proxmox.Di
 	if _, name, _ := strings.Cut(now.options[imageOption], ":"); strings.HasPrefix(name, "iso/") {
 		c.images[key], disk.ImportFrom = disk.ImportFrom, ""
 	}
+	if now.options[imageOption] != "" {
+		// A storage that has no files takes a copy as raw.
+		disk.Format = cmp.Or(disk.Format, "qcow2")
+	}
 	return disk
 }
 

@@ -1,6 +1,7 @@
 package dialect
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -57,7 +58,11 @@ func adapt(verb string, work func(*Call, context.Context, *schema.ResourceData) 
 	return func(ctx context.Context, d *schema.ResourceData, _ any) diag.Diagnostics {
 		c := callIn(ctx)
 		c.name(Of(d), d.Id())
-		c.fail(c.cannot(verb), work(c, ctx, d))
+		err := work(c, ctx, d)
+		if c.fail(c.cannot(verb), err); c.Guest != nil && verb != "read" {
+			// The driver reports its steps under the guest's name, or else its id.
+			c.Progress.Finish(cmp.Or(c.Guest.View(Of(d)).Name, d.Id()), verb+"d", err == nil)
+		}
 		return nil
 	}
 }
