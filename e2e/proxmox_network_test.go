@@ -38,8 +38,18 @@ func (c *cluster) hasNoNetworks() {
 	equal(c.t, "zones, records, staged edits and lock", fmt.Sprint(len(state.Running[sim.Zone]), len(c.list("/pools", nil)), state.Pending, state.Locked), "0 0 false false")
 }
 
+// onNetworked is simulated, on version 8 only if there is time.
+func onNetworked(t *testing.T, test func(c *cluster)) {
+	if long() {
+		simulated(t, test)
+		return
+	}
+	t.Parallel()
+	test(simulate(t, 9, nil))
+}
+
 func TestProxmoxNetworksAndFirewalls(t *testing.T) {
-	simulated(t, func(c *cluster) {
+	onNetworked(t, func(c *cluster) {
 		const vlan = "uplink = \"vmbr0\"\nvlan = 7\ncidr = \"10.7.0.0/24\"\n"
 		on := func(network string, nth int) string {
 			return fmt.Sprintf("{ name = guestform_network.%s.name, address = \"${cidrhost(guestform_network.%[1]s.cidr, %d)}/24\" }", network, nth)

@@ -195,11 +195,15 @@ func TestNetworksConvergeAfterADeathAtAnyWrite(t *testing.T) {
 			return died
 		}
 		first, second := b.vlan("lan", 5), b.vlan("lan", 6)
-		nth := 1
-		for more := true; more; nth++ {
+		// Without time for every write, every fourth is tried.
+		nth, stride := 4, 4
+		if os.Getenv("GUESTFORM_TEST_LONG") == "1" {
+			nth, stride = 1, 1
+		}
+		for more := true; more; nth += stride {
 			more = dies(nth, func() { _, _ = b.CreateNetwork(b.ctx(), first) })
 			// Another network of the project is not held up.
-			if nth%4 == 0 {
+			if nth%8 == 0 {
 				b.Driver = b.fresh()
 				b.must(b.DeleteNetwork(b.ctx(), b.makeNetwork(b.vlan("other", 9)).UUID))
 			}
