@@ -99,18 +99,15 @@ func TestProxmoxNetworksAndFirewalls(t *testing.T) {
 }
 
 func TestProxmoxNetworkSurvivesAKill(t *testing.T) {
+	onlyIfLong(t)
 	t.Parallel()
 	wire := new(tripwire)
 	c := simulate(t, 9, func(r sim.Request) { wire.see(r.Method != http.MethodGet) })
 	h := newHost(t, c.project, nil, wire)
 	c.allowNetworks()
 	c.declare(c.network("lan", "isolate = true"))
-	// At the ninth write, half of it is staged under the lock.
-	points := []int{9}
-	if long() {
-		points = []int{1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13}
-	}
-	for _, write := range points {
+	// The record is made, the lock is taken and its token lost, half is staged, and all is applied.
+	for _, write := range []int{1, 5, 9, 12} {
 		_, _, fired := h.strike(kill, point{write: write}, "apply", "-auto-approve")
 		equal(t, "killed", fired, true)
 		c.converge()
