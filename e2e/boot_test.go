@@ -28,6 +28,7 @@ func (p *project) rootGiB(name string) float64 {
 	return bytes / gib
 }
 
+// This is the one VM that boots without LONG=1. Containers cover what is not a VM's own.
 func TestBootARealGuest(t *testing.T) {
 	t.Parallel()
 	l := newLab(t, "tofu")
@@ -83,6 +84,12 @@ output "address" { value = guestform_machine.vm.address }
 	// Linux names disks in the order that it finds them.
 	equal(t, "disks", l.inside("web-1", "cat /sys/block/vd*/serial | sed s/root//"), "data")
 
+	if !long() {
+		l.run("stop", "web-1").omits("cut the power")
+		l.destroyLeavesOnlyBases(1)
+		return
+	}
+
 	t.Log("a restart is graceful, and a new NIC is configured without running user-data again")
 	l.inside("web-1", "echo unflushed > note")
 	userData("second")
@@ -94,12 +101,10 @@ output "address" { value = guestform_machine.vm.address }
 		t.Fatalf("the root file system has %.1f GiB on a 6 GiB disk", got)
 	}
 
-	if long() {
-		t.Log("rerun runs it, with the same host key")
-		config(larger + `on_cloud_init_change = "rerun"`)
-		l.converge()
-		equal(t, "inside", l.inside("web-1", "cat note /var/tmp/ran"), "unflushed\nfirst\nsecond")
-	}
+	t.Log("rerun runs it, with the same host key")
+	config(larger + `on_cloud_init_change = "rerun"`)
+	l.converge()
+	equal(t, "inside", l.inside("web-1", "cat note /var/tmp/ran"), "unflushed\nfirst\nsecond")
 	after := l.state("vm").Attributes
 	equal(t, "identity", after.ID+after.HostKey+after.Address+after.Networks[0].MAC, before.ID+before.HostKey+before.Address+before.Networks[0].MAC)
 	l.destroyLeavesOnlyBases(1)
@@ -107,6 +112,7 @@ output "address" { value = guestform_machine.vm.address }
 
 // The example, unchanged, as a plain user who has no libvirt network and no key.
 func TestBootTheExampleInASession(t *testing.T) {
+	onlyIfLong(t)
 	t.Parallel()
 	user := testbed.Session(t)
 	p := newProject(t, "terraform", "")
@@ -130,11 +136,9 @@ func TestBootTheExampleInASession(t *testing.T) {
 	p.run("stop", "first-vm").omits("cut the power")
 	p.run("ls", "-json").says(`"state": "stopped"`)
 	p.try("ssh", "first-vm").exits(1).says("guestform start first-vm")
-	if long() {
-		p.run("start", "first-vm")
-		equal(t, "inside", p.inside("first-vm", "hostname"), "first-vm")
-		p.planIsEmpty()
-	}
+	p.run("start", "first-vm")
+	equal(t, "inside", p.inside("first-vm", "hostname"), "first-vm")
+	p.planIsEmpty()
 	p.destroy()
 }
 

@@ -191,6 +191,7 @@ func libvirtWrites() []uint32 {
 		160, // DomainAttachDeviceFlags
 		251, // DomainBlockResize
 		196, // DomainCreateWithFlags
+		10,  // DomainCreateXML
 		350, // DomainDefineXMLFlags
 		234, // DomainDestroyFlags
 		161, // DomainDetachDeviceFlags
@@ -199,6 +200,7 @@ func libvirtWrites() []uint32 {
 		29,  // DomainSetAutostart
 		264, // DomainSetMetadata
 		33,  // DomainShutdown
+		258, // DomainShutdownFlags
 		231, // DomainUndefineFlags
 		174, // DomainUpdateDeviceFlags
 		39,  // NetworkCreate

@@ -159,6 +159,7 @@ func (a *app) imagePullCommand() *cobra.Command {
 		},
 	}
 	cmd.Flags().StringVar(&request.Arch, "arch", "", "`amd64` or arm64 (default: this computer's)")
+	cmd.Flags().BoolVar(&request.Root, "container", false, "the images are root archives for containers on libvirt")
 	cmd.Flags().StringVar(&request.Checksum, "checksum", "", "the expected `sha256:HEX` or sha512:HEX, or the URL of a checksum file")
 	return cmd
 }

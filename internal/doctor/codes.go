@@ -38,6 +38,7 @@ const (
 	Connection      Code = "connection"
 	LibvirtGroup    Code = "libvirt-group"
 	KVM             Code = "kvm"
+	Containers      Code = "containers"
 	EFIReadBack     Code = "efi-read-back"
 	Pool            Code = "pool"
 	PoolPermissions Code = "pool-permissions"

@@ -53,7 +53,9 @@ func (h *host) checkDaemon(ctx context.Context, driver *libvirt.Driver, accelera
 	if sockets, _ := filepath.Glob(h.local("/run/libvirt/*-sock")); chosen && d.Session && sockets != nil {
 		h.checkGroup(Warning, "Machines go to qemu:///session, with user-mode networking only")
 	}
-	d.checkKVM(accelerator)
+	if !d.checkContainers() {
+		d.checkKVM(accelerator)
+	}
 	d.checkPools(ctx, driver)
 	d.checkNetworks()
 	d.checkFilters()
@@ -63,6 +65,18 @@ func (h *host) checkDaemon(ctx context.Context, driver *libvirt.Driver, accelera
 func firstLabel(name string) string {
 	label, _, _ := strings.Cut(strings.ToLower(name), ".")
 	return label
+}
+
+// checkContainers reports whether the project's machines are all containers.
+func (d daemon) checkContainers() (only bool) {
+	machines := d.managed("machine")
+	containers := slices.DeleteFunc(slices.Clone(machines), func(r *project.Resource) bool { return r.Get("kind").String() != "container" })
+	if len(containers) > 0 && d.NoContainers != nil {
+		separator := map[bool]string{true: ": ", false: ". "}[d.Session]
+		cause, fix := causeAndFix(d.NoContainers.Error(), "Use another host.", separator)
+		d.add(Error, Containers, containers[0].Get("kind").At, sentence(cause), fix)
+	}
+	return len(containers) > 0 && len(containers) == len(machines)
 }
 
 func (d daemon) checkKVM(accelerator libvirt.Accelerator) {

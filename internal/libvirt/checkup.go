@@ -5,6 +5,8 @@ import (
 	"fmt"
 
 	virt "github.com/digitalocean/go-libvirt"
+
+	"github.com/guestform/guestform/internal/machine"
 )
 
 // Checkup is what a diagnosis needs to know of a daemon.
@@ -17,6 +19,8 @@ type Checkup struct {
 	OffersKVM, HardwareKVM bool
 	// Unfit says why the native resources can make no machine, if that is so.
 	Unfit error
+	// NoContainers says why it can run no container, if that is so.
+	NoContainers error
 	// Labels holds the base label of each security model in force. That of "dac"
 	// is QEMU's user and group, as in "+64055:+64055".
 	Labels map[string]string
@@ -49,6 +53,7 @@ func (d *Driver) Checkup(ctx context.Context) (Checkup, error) {
 	}
 	u.HardwareKVM = u.OffersKVM && c.hasVirtualizationFlag()
 	_, u.Unfit = c.platform()
+	_, u.NoContainers = c.as(ctx, machine.Container)
 	for _, model := range c.host.caps.Host.SecModel {
 		u.Labels[model.Name] = ""
 		for _, label := range model.Labels {

@@ -3,7 +3,6 @@ package libvirt
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"path"
 	"strings"
@@ -227,7 +226,19 @@ func (c *conn) provideContainer(ctx context.Context, g *guest, p pool, root base
 			return err
 		}
 	}
-	return c.createSeed(ctx, g, p, g.marker.Seed.Volume.Name, seed)
+	if err := c.createSeed(ctx, g, p, g.marker.Seed.Volume.Name, seed); err != nil {
+		return err
+	}
+	return c.createLog(ctx, g, g.marker.Console)
+}
+
+// createLog makes a container's log, without which it does not start.
+func (c *conn) createLog(ctx context.Context, g *guest, ref volumeRef) error {
+	p, err := c.lookupPool(ref.Pool)
+	if err != nil {
+		return err
+	}
+	return c.createOwned(ctx, p, ref.Name, rootOf(g.def), nil)
 }
 
 // renewLog empties a container's log before a start, or a wait would read the last
@@ -237,15 +248,13 @@ func (c *conn) renewLog(g *guest) error {
 		return nil
 	}
 	ctx := context.Background()
-	err := errors.Join(c.deleteVolume(ctx, g.marker.Console), c.emptyTrash(ctx, g))
-	if err != nil {
+	if handle, err := c.lookupVolume(ctx, g.marker.Console); err == nil && c.rpc.StorageVolResize(handle, 0, virt.StorageVolResizeShrink) == nil {
+		return nil
+	}
+	if err := c.deleteVolume(ctx, g.marker.Console); err != nil {
 		return err
 	}
-	p, err := c.lookupPool(g.marker.Console.Pool)
-	if err != nil {
-		return err
-	}
-	return c.createOwned(ctx, p, g.marker.Console.Name, rootOf(g.def), nil)
+	return c.createLog(ctx, g, g.marker.Console)
 }
 
 // askContainerToStop tries /run/initctl, and then the signals on which systemd and

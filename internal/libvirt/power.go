@@ -57,7 +57,11 @@ func (d *Driver) Start(ctx context.Context, id string) error {
 	if err != nil {
 		return err
 	}
-	return c.start(g)
+	if err := c.start(g); err != nil || !c.containers {
+		return err
+	}
+	// It has let go of any seed that a change replaced while it ran.
+	return c.emptyTrash(ctx, g)
 }
 
 // Stop implements machine.Guests.

@@ -175,7 +175,11 @@ func (u *update) copyDisks(ctx context.Context, next *staged) error {
 	if err == nil && logs.name != m.Console.Pool {
 		m.Trash = append(m.Trash, u.consoleVolumes(m.Console)...)
 		m.Console = logs.ref(newVolumeName(u.want.Name, "console", "log"))
-		next.log = logs.path(m.Console.Name)
+		if !u.containers {
+			next.log = logs.path(m.Console.Name)
+		} else if err = u.reserve(m.Console); err == nil {
+			err = u.createLog(ctx, u.g, m.Console)
+		}
 	}
 	return err
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"path"
 	"slices"
+	"strings"
 
 	"github.com/guestform/guestform/internal/machine"
 	"github.com/guestform/guestform/internal/owner"
@@ -92,7 +93,8 @@ func (s *search) lookFor(ctx context.Context, w Want) error {
 		return s.lookForVolume(ctx, w)
 	case w.What == owner.Image && w.Image.Kind == machine.Container && w.Image.Source != "":
 		id, err := s.driver.PlanImage(ctx, w.Image)
-		if err != nil || id == "" {
+		// One with a digest for its id is on libvirt, and is found by its pin.
+		if err != nil || id == "" || strings.HasPrefix(id, "sha256:") {
 			return err
 		}
 		_, err = s.driver.GetImage(ctx, id)

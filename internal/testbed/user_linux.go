@@ -34,6 +34,13 @@ func Session(t testing.TB) *User {
 	return newUser(t, false)
 }
 
+// Member creates a user whose only privilege is the libvirt group, which every Daemon admits.
+func Member(t testing.TB) *User {
+	t.Helper()
+	needSandbox(t)
+	return newUser(t, true)
+}
+
 func newUser(t testing.TB, inLibvirtGroup bool) *User {
 	t.Helper()
 	s := newSlot(t)

@@ -53,11 +53,11 @@ func (r *imageResource) Schema(_ context.Context, _ resource.SchemaRequest, resp
 			"checksum": optional("`sha256:HEX`, `sha512:HEX` or the URL of a checksum file, for the bytes as published. "+
 				"Changing one checksum for another replaces the image.", notEmpty()...),
 			"storage":     optional("The Proxmox storage, or the libvirt pool to upload it to unless the host has these bytes already.", notEmpty()...),
-			"kind":        optional("`vm`, the default, or `container` for a Proxmox container template. A change replaces the image.", oneOf(machine.VM, machine.Container)),
+			"kind":        optional("`vm`, the default, or `container` for a container's root archive or Proxmox template. A change replaces the image.", oneOf(machine.VM, machine.Container)),
 			"name":        optional("The name of the Proxmox template.", notEmpty()...),
 			"node":        optional("The Proxmox node to put it on.", notEmpty()...),
 			"template_id": schema.Int64Attribute{Computed: true, MarkdownDescription: "The id of the Proxmox template."},
-			"id":          computed("`sha256:` and the digest of the unpacked image, or a container template's volume id. Give it to a machine as `image`."),
+			"id":          computed("`sha256:` and the digest of the unpacked image, or a Proxmox container template's volume id. Give it to a machine as `image`."),
 			"url":         urlAttribute(),
 			"path":        computed("Where it is on the host."),
 			"format":      computed("Its format, such as `qcow2` or `raw`."),
@@ -282,7 +282,8 @@ func (r *imageResource) Delete(ctx context.Context, req resource.DeleteRequest, 
 func (r *imageResource) ImportState(ctx context.Context, req resource.ImportStateRequest, resp *resource.ImportStateResponse) {
 	if r.connected(&resp.Diagnostics) {
 		state := imageModel{Source: text(machine.UnknownImage), ID: text(req.ID), URL: r.url()}
-		if strings.Contains(req.ID, ":vztmpl/") {
+		// The refresh that follows reports an image that cannot be read.
+		if img, _ := r.driver.GetImage(ctx, req.ID); img.Kind == machine.Container || strings.Contains(req.ID, ":vztmpl/") {
 			state.Kind = text(string(machine.Container))
 		}
 		if args := r.recalled; args.Image.Source != "" {

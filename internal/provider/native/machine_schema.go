@@ -45,10 +45,10 @@ func (r *machineResource) Schema(_ context.Context, _ resource.SchemaRequest, re
 	duration := checked{"a duration", func(s string) error { _, err := parseTimeout(s); return err }}
 	resp.Schema = schema.Schema{
 		Version:             schemaVersion,
-		MarkdownDescription: "A virtual machine, made from a cloud image and configured by cloud-init, or a Proxmox container.",
+		MarkdownDescription: "A virtual machine, made from a cloud image and configured by cloud-init, or a container.",
 		Attributes: map[string]schema.Attribute{
 			"name": required("The machine's name on the hypervisor, and its host name. A change restarts it.", notEmpty()...),
-			"kind": defaulted("`vm`, the default, or on Proxmox `container`. A change replaces the machine.", oneOf(machine.VM, machine.Container)),
+			"kind": defaulted("`vm`, the default, or `container`. A change replaces the machine.", oneOf(machine.VM, machine.Container)),
 			"image": required("A catalogue name such as `debian:13`, a URL, a local path, the `id` of a `guestform_image`, or on Proxmox `template:ID-or-name`. "+
 				"A different image replaces the machine; a newer build of the same one never does.", notEmpty()...),
 			"cpus":   schema.Int64Attribute{Optional: true, Computed: true, MarkdownDescription: "Virtual CPUs. Default: 1. A change restarts the machine."},
@@ -89,7 +89,7 @@ func (r *machineResource) Schema(_ context.Context, _ resource.SchemaRequest, re
 			"firewall": firewallAttribute(),
 			"jump_host": optional("What SSH and Ansible go through to reach it: the `name` of another of the project's machines on this hypervisor, "+
 				"or `[user@]host[:port]`.", checked{"a jump host", access.CheckJumpHost}),
-			"user": defaulted("The account to log in as, by key only, with sudo. Default: `"+machine.DefaultUser+"`; a container has only `root`.", checked{"a user name", cloudinit.CheckUser}),
+			"user": defaulted("The account to log in as, by key only, with sudo. Default: `"+machine.DefaultUser+"`; for a container `root`, which is all that it has on Proxmox.", checked{"a user name", cloudinit.CheckUser}),
 			"ssh_keys": schema.ListAttribute{
 				Optional: true, Computed: true, ElementType: types.StringType,
 				MarkdownDescription: "Public keys for `user`. Default: your own when the machine is made, else a key generated in `.guestform/`.",
@@ -126,7 +126,7 @@ func (r *machineResource) Schema(_ context.Context, _ resource.SchemaRequest, re
 			"ha":         flag("Whether Proxmox's high-availability manager looks after it. Default: `false`."),
 			"pool":       defaulted("A Proxmox resource pool.", notEmpty()...),
 			"vm_id":      schema.Int64Attribute{Optional: true, Computed: true, MarkdownDescription: "Its Proxmox id. Default: a free one. A change replaces the machine."},
-			"privileged": flag("`true` makes root in a container the node's root. Default: `false`. A change replaces the container."),
+			"privileged": flag("`true` makes root in a container the host's root, with all its power. Default: `false`. A change replaces the container."),
 			"timeouts": schema.SingleNestedAttribute{
 				Optional: true, MarkdownDescription: "Limits, written as `90s`, `20m` or `1h30m`.",
 				Attributes: map[string]schema.Attribute{
