@@ -54,7 +54,7 @@ func TestBadInputGivesOneErrorAndChangesNothing(t *testing.T) {
 		{"broken YAML", good + "user_data = <<-E\n  #cloud-config\n  packages:\n    - git\n  runcmd: [a\n  E", "", []string{"Line 4 of user_data"}},
 		{"a private key", good + "ssh_keys = [<<E\n" + private + "E\n]", "", []string{"private key", ".pub"}},
 		{"broken XML", good + `libvirt = "<devices>\n<sound></devices>"`, "", []string{"not XML", "line 2"}},
-		{"a container from a disk", good, other("other", l.image, `kind = "container"`), []string{"not a tar archive of a root file system"}},
+		{"a container with no LXC driver", good, other("other", l.image, `kind = "container"`), []string{"libvirt-daemon-driver-lxc"}},
 		{"unreachable daemon", good, "provider \"guestform\" {\n url = \"qemu+unix:///system?socket=" + l.dir + "/none\"\n}", []string{"Cannot reach the hypervisor", l.dir + "/none"}},
 	} {
 		t.Run(c.name, func(t *testing.T) {

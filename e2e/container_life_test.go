@@ -237,6 +237,17 @@ func TestContainerArgumentsAreRefusedByName(t *testing.T) {
 	equal(t, "the volumes", len(l.files()), 0)
 }
 
+func TestContainersWithoutTheirDriver(t *testing.T) {
+	t.Parallel()
+	l := newLab(t, "tofu")
+	l.write("%s", l.tiny("ct", ""))
+	l.try("doctor", "-json").exits(1).says(`"code": "containers"`, "has no LXC driver", "libvirt-daemon-driver-lxc").omits(`"kvm"`)
+
+	t.Log("one that cannot be seen is not gone")
+	l.write("%s", l.tiny("ct", "")+"import {\nto = guestform_machine.ct\nid = \"95df333d-993f-8772-a34a-4263bb84a037\"\n}")
+	l.try("plan").exits(1).says("has no LXC driver").omits("not found")
+}
+
 func TestContainersConvergeAfterAKill(t *testing.T) {
 	t.Parallel()
 	l, wire := newLab(t, "tofu", testbed.WithContainers()), new(tripwire)

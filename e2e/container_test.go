@@ -85,7 +85,7 @@ networks = [{ address = "`+static.String()+`/24" }]
 	config(failing, "")
 	l.converge().says("will not run").omits("will restart")
 	config(failing, `on_cloud_init_change = "rerun"`)
-	l.refuses("exists, but is not ready", "its set-up failed", "scripts", "The console's last lines", "the database is missing").says("will restart").omits("by force")
+	l.refuses("exists, but is not ready", "Its set-up failed", "scripts", "The console's last lines", "the database is missing").says("will restart").omits("by force")
 	equal(t, "inside", l.inside("cloud", "cat /var/tmp/ran"), "first\nsecond")
 	after := l.state("cloud").Attributes
 	equal(t, "identity", after.ID+after.HostKey+after.Networks[0].MAC, before.ID+before.HostKey+before.Networks[0].MAC)

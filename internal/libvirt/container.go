@@ -1,8 +1,8 @@
 package libvirt
 
 import (
-	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"path"
 	"strings"
@@ -11,6 +11,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/guestform/guestform/internal/cloudinit"
+	"github.com/guestform/guestform/internal/libvirt/dial"
 	"github.com/guestform/guestform/internal/machine"
 	"github.com/guestform/guestform/internal/reconcile"
 )
@@ -31,6 +32,11 @@ func newID(kind machine.Kind) uuid.UUID {
 	return id
 }
 
+// absentError says why a host has no containers that this user can see.
+type absentError struct{ error }
+
+func isAbsent(err error) bool { return errors.As(err, new(absentError)) }
+
 // as returns the connection to the driver for this kind of machine. Either serves
 // storage and networks.
 func (c *conn) as(ctx context.Context, kind machine.Kind) (*conn, error) {
@@ -38,17 +44,20 @@ func (c *conn) as(ctx context.Context, kind machine.Kind) (*conn, error) {
 		return c.connect(ctx)
 	}
 	if c.cfg.Target.Session() {
-		return nil, fmt.Errorf("%s cannot run containers, as libvirt's LXC driver runs only as root: use qemu:///system, "+
-			"after `sudo usermod -aG libvirt $USER` and a new login", c.URL())
+		return nil, absentError{fmt.Errorf("%s cannot run containers, as libvirt's LXC driver runs only as root: use qemu:///system, "+
+			"after `sudo usermod -aG libvirt $USER` and a new login", c.URL())}
 	}
 	c.lxc.mu.Lock()
 	defer c.lxc.mu.Unlock()
 	if c.lxc.absent == nil && (c.lxc.rpc == nil || !c.lxc.rpc.IsConnected()) {
 		rpc, err := c.cfg.Target.Containers().Connect(ctx)
-		if err != nil && ctx.Err() != nil {
+		// A remote host's relay has many ways to say that there is no such driver.
+		if errors.Is(err, dial.ErrNoContainers) || isAnswer(err) || err != nil && ctx.Err() == nil && !c.cfg.Target.Local() {
+			c.lxc.absent = absentError{err}
+		} else if err != nil {
 			return nil, err
 		}
-		c.lxc.rpc, c.lxc.absent = rpc, err
+		c.lxc.rpc = rpc
 	}
 	if c.lxc.absent != nil {
 		return nil, c.lxc.absent
@@ -74,10 +83,11 @@ func (c *conn) both() ([]*conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	if containers, err := c.as(context.Background(), machine.Container); err == nil {
-		return []*conn{vms, containers}, nil
+	containers, err := c.as(context.Background(), machine.Container)
+	if isAbsent(err) {
+		return []*conn{vms}, nil
 	}
-	return []*conn{vms}, nil
+	return []*conn{vms, containers}, err
 }
 
 func (c *conn) kind() machine.Kind {
@@ -107,8 +117,8 @@ func (c *conn) named(name string) (*conn, virt.Domain, error) {
 // findContainer looks among the containers for an id that no VM has.
 func (c *conn) findContainer(ctx context.Context, id uuid.UUID) (*conn, virt.Domain, error) {
 	on, err := c.as(ctx, machine.Container)
-	if err != nil && id.Version() != containerVersion {
-		err = cmp.Or(ctx.Err(), machine.ErrNotFound)
+	if isAbsent(err) && id.Version() != containerVersion {
+		err = machine.ErrNotFound
 	}
 	if err != nil {
 		return nil, virt.Domain{}, err
@@ -248,9 +258,6 @@ func (c *conn) renewLog(g *guest) error {
 		return nil
 	}
 	ctx := context.Background()
-	if handle, err := c.lookupVolume(ctx, g.marker.Console); err == nil && c.rpc.StorageVolResize(handle, 0, virt.StorageVolResizeShrink) == nil {
-		return nil
-	}
 	if err := c.deleteVolume(ctx, g.marker.Console); err != nil {
 		return err
 	}
@@ -261,10 +268,10 @@ func (c *conn) renewLog(g *guest) error {
 // BusyBox's init power off. libvirt's own signal makes the one restart itself, and
 // the other the container.
 func (c *conn) askContainerToStop(g *guest) {
-	if c.rpc.DomainShutdownFlags(g.dom, virt.DomainShutdownInitctl) == nil {
-		return
-	}
-	for _, signal := range []virt.DomainProcessSignal{virt.DomainProcessSignalRt4, virt.DomainProcessSignalUsr2} {
+	// This succeeds even where there is no such file. The state shows what worked.
+	_ = c.rpc.DomainShutdownFlags(g.dom, virt.DomainShutdownInitctl)
+	// libvirt counts real-time signals from the kernel's first, so its sixth is glibc's SIGRTMIN+4.
+	for _, signal := range []virt.DomainProcessSignal{virt.DomainProcessSignalRt6, virt.DomainProcessSignalPwr} {
 		_ = c.rpc.DomainSendProcessSignal(g.dom, 1, uint32(signal), 0)
 	}
 }

@@ -277,6 +277,8 @@ func (c *conn) spec(g *guest) (machine.Spec, error) {
 func (d *Driver) Find(ctx context.Context, idOrName string) (string, error) {
 	if _, dom, err := d.domain(ctx, idOrName); err == nil {
 		return idOf(dom), nil
+	} else if isAbsent(err) {
+		return "", err
 	}
 	c, err := d.connect(ctx)
 	if err != nil {

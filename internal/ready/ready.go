@@ -330,6 +330,8 @@ func (w *waiter) likelyCause() string {
 		return "The last attempt at SSH ended: " + w.obstacle.Error() + ". " + w.inquiry.explain()
 	case w.obstacle != nil:
 		return "The last attempt ended: " + w.obstacle.Error() + "."
+	case w.m.Kind == machine.Container && w.report.Outcome == cloudinit.Booting && w.m.Reports && !w.report.CloudInitSeen:
+		return "Its init has not finished booting: look for a service that waits, often for a network with no DHCP."
 	case w.report.Cause != "":
 		return w.report.Cause
 	case w.inquiry.failure != nil:

@@ -5,6 +5,7 @@ import (
 	"os"
 	"os/exec"
 	"path"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -14,8 +15,26 @@ import (
 
 const cgroupDir = "/sys/fs/cgroup"
 
-// WithContainers lets the daemon run containers too, at ContainerURI.
+// WithContainers lets the daemon run containers too, at ContainerURI. Otherwise it has no LXC
+// driver, as most hosts have none.
 func WithContainers() Option { return func(o *options) { o.containers = true } }
+
+// withoutLXC returns the environment that has libvirtd load every driver but that.
+func (d *Daemon) withoutLXC(t testing.TB) []string {
+	t.Helper()
+	drivers, _ := filepath.Glob("/usr/lib*/*/libvirt/connection-driver/*.so")
+	if len(drivers) == 0 {
+		return nil
+	}
+	dir := d.slot.path("drivers")
+	must(t, os.Mkdir(dir, 0o755))
+	for _, driver := range drivers {
+		if !strings.HasSuffix(driver, "_lxc.so") {
+			must(t, os.Symlink(driver, filepath.Join(dir, filepath.Base(driver))))
+		}
+	}
+	return []string{"LIBVIRT_DRIVER_DIR=" + dir}
+}
 
 // A hierarchy is one of the kernel's trees of control groups, with a daemon's group in it.
 type hierarchy struct {

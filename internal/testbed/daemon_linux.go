@@ -30,7 +30,7 @@ type Daemon struct {
 	TLSURI string // set by WithTLS
 	PKIDir string // set by WithTLS: holds cacert.pem, clientcert.pem and clientkey.pem
 	TCPURI string // set by WithTCP
-	// ContainerURI is the same daemon's LXC driver. Only WithContainers lets it start any.
+	// ContainerURI is the same daemon's LXC driver. It needs WithContainers.
 	ContainerURI string
 
 	slot  slot
@@ -68,13 +68,15 @@ func Start(t testing.TB, opts ...Option) *Daemon {
 	d.configure(t, o)
 
 	// The shell is the init of a PID namespace, so killing it ends QEMU and dnsmasq too.
-	script := d.initScript(t, o)
+	script, env := d.initScript(t, o), []string{systemPath}
 	if o.containers {
 		Need(t, "/usr/lib/libvirt/libvirt_lxc")
 		script = inOwnCgroups(t, script)
+	} else {
+		env = append(env, d.withoutLXC(t)...)
 	}
 	cmd := exec.Command("/bin/sh", "-ec", script)
-	cmd.Env = []string{systemPath}
+	cmd.Env = env
 	cmd.SysProcAttr = &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWNS | syscall.CLONE_NEWPID}
 	start := func() {
 		d.init = startServer(t, "libvirtd", d.slot, cmd)
