@@ -2,7 +2,9 @@ package cloudinit
 
 import (
 	"fmt"
+	"net"
 	"net/netip"
+	"strconv"
 	"strings"
 )
 
@@ -99,15 +101,16 @@ func joinVersion(servers []netip.Addr, six bool) (text string) {
 func (s Seed) ifupdownFile() string {
 	text := "auto lo\niface lo inet loopback\n"
 	for i, nic := range s.NICs {
-		family := "inet"
+		// BusyBox takes no prefix length in an address.
+		family, mask := "inet", net.IP(net.CIDRMask(nic.Address.Bits(), 32)).String()
 		if nic.Address.Addr().Is6() {
-			family = "inet6"
+			family, mask = "inet6", strconv.Itoa(nic.Address.Bits())
 		}
 		text += fmt.Sprintf("\nauto %[1]s\niface %[1]s %[2]s ", "$(device "+strings.ToLower(nic.MAC)+")", family)
 		if nic.usesDHCP() {
 			text += "dhcp\n"
 		} else {
-			text += fmt.Sprintf("static\n\taddress %s\n", nic.Address)
+			text += fmt.Sprintf("static\n\taddress %s\n\tnetmask %s\n", nic.Address.Addr(), mask)
 		}
 		if nic.Gateway.IsValid() {
 			text += fmt.Sprintf("\tgateway %s\n\tmetric %d\n", nic.Gateway.WithZone(""), routeMetric(i))

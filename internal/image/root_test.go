@@ -19,7 +19,9 @@ func archiveOf(names ...string) []byte {
 
 func TestRootArchives(t *testing.T) {
 	whole := archiveOf("./usr/sbin/init", "bin/sh", "/usr/bin/cloud-init", "./lib/systemd/systemd-networkd", "./etc/default/sshd")
-	s, site := NewStore(testOptions(t)), newSite(t)
+	opts := testOptions(t)
+	opts.Catalogue = Catalogue()
+	s, site := NewStore(opts), newSite(t)
 	sources := []string{writeFile(t, whole), site.put("/root.tar", whole)}
 	for _, format := range compressions() {
 		sources = append(sources, writeFile(t, compress(format, whole)))
