@@ -22,21 +22,7 @@ func isScaffold(name string) bool {
 // renameContainer renames the stopped g, which keeps its id.
 func (c *conn) renameContainer(g *guest, name string) error {
 	defer c.locks.lock("renames")()
-	autostart, err := c.rpc.DomainGetAutostart(g.dom)
-	if err != nil {
-		return err
-	}
-	def, err := c.definition(g.dom, virt.DomainXMLInactive)
-	if err != nil {
-		return err
-	}
-	child(def, "name").SetText(standInPrefix + g.id())
-	drop(def, "uuid")
-	add(child(def, "metadata"), "renaming:to", "xmlns:renaming", markerNamespace+"/renaming", "name", name, "was", g.dom.Name, "autostart", fmt.Sprint(autostart))
-	if old, err := c.rpc.DomainLookupByName(standInPrefix + g.id()); err == nil {
-		_ = c.rpc.DomainUndefineFlags(old, 0) // if it stays, the next call says so
-	}
-	standIn, err := c.rpc.DomainDefineXMLFlags(render(def), 0)
+	standIn, err := c.defineStandIn(g, name)
 	if err != nil {
 		return err
 	}
@@ -44,6 +30,21 @@ func (c *conn) renameContainer(g *guest, name string) error {
 		return err
 	}
 	return c.restore(standIn, "name")
+}
+
+func (c *conn) defineStandIn(g *guest, name string) (virt.Domain, error) {
+	autostart, err := c.rpc.DomainGetAutostart(g.dom)
+	if err != nil {
+		return virt.Domain{}, err
+	}
+	def, err := c.definition(g.dom, virt.DomainXMLInactive)
+	if err != nil {
+		return virt.Domain{}, err
+	}
+	child(def, "name").SetText(standInPrefix + g.id())
+	drop(def, "uuid")
+	add(child(def, "metadata"), "renaming:to", "xmlns:renaming", markerNamespace+"/renaming", "name", name, "was", g.dom.Name, "autostart", fmt.Sprint(autostart))
+	return c.rpc.DomainDefineXMLFlags(render(def), 0)
 }
 
 // restore defines the container that standIn holds, unless it exists, and removes
