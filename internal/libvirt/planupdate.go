@@ -7,6 +7,8 @@ import (
 	"math"
 	"slices"
 
+	virt "github.com/digitalocean/go-libvirt"
+
 	"github.com/guestform/guestform/internal/machine"
 )
 
@@ -194,7 +196,8 @@ func (u *update) checkCopy() error {
 		arg = "storage"
 	}
 	snapshots, err := u.rpc.DomainSnapshotNum(u.g.dom, 0)
-	if err != nil {
+	// The LXC driver has no snapshots.
+	if err != nil && !isCode(err, virt.ErrNoSupport) {
 		return fmt.Errorf("cannot count its snapshots: %w", err)
 	} else if snapshots > 0 {
 		return machine.Argf(arg, "copying its disks would lose its %d snapshots: delete them first, or leave %s as it was", snapshots, arg)
