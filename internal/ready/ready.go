@@ -102,7 +102,7 @@ func (w *waiter) run(ctx context.Context, id string, cond machine.Condition) (er
 		return w.reach(ctx, "an address", w.hasAddress)
 	case cond == machine.WaitSSH:
 		return w.reach(ctx, "SSH", w.takesLogins)
-	case w.m.Kind == machine.Container && !(w.m.Adopted && w.inquiry.agent == nil):
+	case w.m.Kind == machine.Container && (!w.m.Adopted || w.inquiry.agent != nil):
 		return w.container(ctx)
 	case w.m.Adopted, w.log == nil && w.inquiry.agent == nil:
 		w.note("was started, and not waited for", `guestform did not make it, so it cannot see cloud-init finish there. `+
