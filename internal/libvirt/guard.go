@@ -295,5 +295,6 @@ func (c *conn) unguarded(g *guest) (bool, error) {
 			return err == nil, err
 		}
 	}
-	return c.confirmFilters(g) != nil || g.marker.Firewall != nil && strayNIC(g) != "", nil
+	inert := c.confirmFilters(g) != nil
+	return inert || g.marker.Firewall != nil && strayNIC(g) != "", nil
 }
