@@ -4,6 +4,8 @@ package e2e
 
 import (
 	"fmt"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"slices"
@@ -140,6 +142,28 @@ func TestWhatADialectLacksIsRefusedOrLeftToUpstream(t *testing.T) {
 	c.oldState("bpg/proxmox", `"type":"proxmox_virtual_environment_dns","name":"a",PROVIDER,"instances":[{"attributes":{"id":"a"}}]`)
 	c.refuses("proxmox_virtual_environment_dns, which the state has", "-upstream")
 	equal(t, "writes", c.writes(), 0)
+}
+
+func TestABackendsStateCanHoldWhatADialectLacks(t *testing.T) {
+	t.Parallel()
+	onlyIfLong(t)
+	c := dialectProject(t, "tofu", sim.Options{})
+	c.oldState("bpg/proxmox", `"type":"proxmox_virtual_environment_dns","name":"a",PROVIDER,"instances":[{"attributes":{"id":"a"}}]`)
+	state := c.stateText()
+	backend := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, state) }))
+	defer backend.Close()
+	if err := os.Remove(filepath.Join(c.dir, "terraform.tfstate")); err != nil {
+		t.Fatal(err)
+	}
+	c.file("main.tf", fmt.Sprintf("terraform {\n backend \"http\" { address = %q }\n}\n", backend.URL))
+	c.try("plan").exits(1).says("proxmox_virtual_environment_dns, which the state has", "-upstream")
+}
+
+func TestProvisionersInheritNoDialectThatIsNotUsed(t *testing.T) {
+	t.Parallel()
+	p := newProject(t, "terraform", "")
+	p.file("main.tf", "resource \"terraform_data\" \"a\" {\n provisioner \"local-exec\" { command = \"echo $TF_REATTACH_PROVIDERS\" }\n}")
+	p.apply().says("guestform/guestform").omits("proxmox")
 }
 
 func TestAKilledDialectApplyMakesNothingTwice(t *testing.T) {

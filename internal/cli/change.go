@@ -165,6 +165,7 @@ func (c *change) apply(ctx context.Context, file string) error {
 	if err := c.openRun(ctx); err != nil {
 		return err
 	}
+	c.withdrawUnused()
 	r := c.request
 	edit := applyText(r.command == "destroy", c.display.Terminal() && sameFile(c.Stdout, c.Stderr))
 	stop := func() {}

@@ -37,6 +37,8 @@ type standIn struct {
 	state []engine.Instance
 	// used holds the sources that an engine has connected to, and left those that it is not offered.
 	used, left []string
+	// named holds those in the files and the state.
+	named []string
 	faults     []error
 }
 
@@ -173,6 +175,7 @@ func (s *session) chooseDialects(state []engine.Instance) (changed bool) {
 	for _, instance := range in.state {
 		named = append(named, engine.ParseProvider(instance.Provider).Source)
 	}
+	in.named = named
 	leave := func(source string) {
 		s.Server.Withdraw(source)
 		in.left, changed = append(in.left, source), true
@@ -197,6 +200,18 @@ func (s *session) chooseDialects(state []engine.Instance) (changed bool) {
 		}
 	}
 	return changed
+}
+
+// withdrawUnused stops offering what the plan did not need. A provisioner inherits the
+// offer, and may run an engine of its own on another project.
+func (s *session) withdrawUnused() {
+	s.standIn.mu.Lock()
+	defer s.standIn.mu.Unlock()
+	for _, source := range dialects.Sources() {
+		if !slices.Contains(s.standIn.used, source) && !slices.Contains(s.standIn.named, source) {
+			s.Server.Withdraw(source)
+		}
+	}
 }
 
 // refusal returns the types and versions that a strict command cannot go on with.
