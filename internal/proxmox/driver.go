@@ -57,6 +57,8 @@ type Driver struct {
 	firewallOptions memo[api.Object]
 	expected        forecast
 
+	filesChanged watermark
+
 	locks gates
 	// cloning is held shared from finding a template until it is cloned, and
 	// exclusively to remove one.

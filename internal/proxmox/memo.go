@@ -3,6 +3,7 @@ package proxmox
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -90,4 +91,17 @@ func (g *gates) hold(ctx context.Context, name string, work func() error) error 
 	}
 	defer leave()
 	return work()
+}
+
+// watermark is when this driver last changed what some lists show.
+type watermark struct{ at atomic.Pointer[time.Time] }
+
+func (w *watermark) mark() { w.at.Store(new(time.Now())) }
+
+// since returns how old such a list may be.
+func (w *watermark) since() time.Time {
+	if at := w.at.Load(); at != nil && at.After(lately()) {
+		return *at
+	}
+	return lately()
 }

@@ -34,8 +34,8 @@ type SSHD struct {
 	KnownHosts string
 }
 
-// StartSSHD runs a server on the daemon's host, where qemu:///system is that daemon. Each of config
-// is a line of sshd_config that overrides ours, such as "DisableForwarding yes".
+// StartSSHD runs a server on the daemon's host, where qemu:///system is that daemon. With a nil d
+// it runs on the test's own. Each of config is a line of sshd_config that overrides ours, such as "DisableForwarding yes".
 func StartSSHD(t testing.TB, d *Daemon, config ...string) *SSHD {
 	t.Helper()
 	s := newSlot(t)
@@ -69,7 +69,11 @@ LogLevel ERROR
 	if lenient := append(args, "-o", "PerSourcePenalties=no"); exec.Command(Need(t, "sshd"), append(lenient, "-t")...).Run() == nil {
 		args = lenient
 	}
-	startServer(t, "sshd", s, d.Command(Need(t, "sshd"), args...)).awaitListening(t, "tcp", address)
+	command := exec.Command
+	if d != nil {
+		command = d.Command
+	}
+	startServer(t, "sshd", s, command(Need(t, "sshd"), args...)).awaitListening(t, "tcp", address)
 	return srv
 }
 

@@ -30,8 +30,10 @@ func Provider() *dialect.Provider {
 		Resources: []*dialect.Resource{
 			vmType().resource(),
 			containerType().resource(),
+			fileResource(), downloadResource(), haType().resource(), poolType().resource(), membershipResource(),
+			roleType().resource(), userType().resource(), tokenType().resource(),
 		},
-		DataSources: []*dialect.Resource{},
+		DataSources: []*dialect.Resource{vmSource(), vmsSource(), nodesSource(), datastoresSource(), fileDataSource(), versionSource()},
 	}
 }
 
@@ -69,8 +71,7 @@ func login(s dialect.Values) (hypervisor.Config, error) {
 	if cfg.URL = "https://" + endpoint.Host; endpoint.Port() == "" {
 		cfg.URL += ":443"
 	}
-	versions := map[string]uint16{"": tls.VersionTLS13, "1.3": tls.VersionTLS13, "1.2": tls.VersionTLS12, "1.1": tls.VersionTLS11, "1.0": tls.VersionTLS10}
-	if cfg.MinTLS = versions[strings.TrimSpace(s.Text("min_tls"))]; cfg.MinTLS == 0 {
+	if cfg.MinTLS = tlsVersion(s.Text("min_tls")); cfg.MinTLS == 0 {
 		return cfg, fmt.Errorf(`min_tls is %q: write "1.3" or "1.2"`, s.Text("min_tls"))
 	}
 	if ids := randomIDs(s); ids.From > ids.To {
@@ -88,6 +89,11 @@ func login(s dialect.Values) (hypervisor.Config, error) {
 			"or auth_ticket and csrf_prevention_token")
 	}
 	return cfg, nil
+}
+
+// tlsVersion returns 0 for what is none.
+func tlsVersion(text string) uint16 {
+	return map[string]uint16{"": tls.VersionTLS13, "1.3": tls.VersionTLS13, "1.2": tls.VersionTLS12, "1.1": tls.VersionTLS11, "1.0": tls.VersionTLS10}[strings.TrimSpace(text)]
 }
 
 func randomIDs(s dialect.Values) proxmox.IDRange {

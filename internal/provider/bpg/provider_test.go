@@ -84,12 +84,15 @@ func TestSSHSettingsFallBack(t *testing.T) {
 	t.Setenv("SSH_AUTH_SOCK", "/run/agent")
 	t.Setenv("PM_VE_SSH_AGENT", "true")
 	const api = `"endpoint": "https://pve1:8006", "username": "ops@pam", "password": "secret"`
-	if s := sshSettingsOf(providerSettings(t, api)); s.user != "ops" || s.password != "secret" || !s.agent || s.agentSocket != "/run/agent" {
-		t.Errorf("without a block: %+v", s)
+	if s, err := sshLogin(providerSettings(t, api)); err != nil || s.User != "ops" || s.Password != "secret" || s.AgentSocket != "/run/agent" {
+		t.Errorf("without a block: %+v, %v", s, err)
 	}
-	s := sshSettingsOf(providerSettings(t, api+`, "ssh": [{"username": "root", "agent": false, "node": [{"name": "pve1", "address": "::1"}]}]`))
-	if s.user != "root" || s.agent || s.nodes["pve1"] != (sshNode{address: "::1", port: 22}) {
-		t.Errorf("with a block: %+v", s)
+	if s, err := sshLogin(providerSettings(t, api+`, "ssh": [{"username": "root", "agent": false}]`)); err != nil || s.User != "root" || s.AgentSocket != "" {
+		t.Errorf("with a block: %+v, %v", s, err)
+	}
+	t.Setenv("PROXMOX_VE_SSH_SOCKS5_SERVER", "proxy:1080")
+	if _, err := sshLogin(providerSettings(t, api)); err == nil {
+		t.Error("a proxy in the environment was passed over")
 	}
 }
 

@@ -224,14 +224,17 @@ type Facts struct {
 	// Fields is nil for a plain attribute.
 	Fields                            Fields
 	Argument, Unsupported, Unrecorded bool
-	UnsupportedValues, Env            []string
-	Note                              string
+	// Nullable says that it is null unless it is set.
+	Nullable               bool
+	UnsupportedValues, Env []string
+	Note                   string
 }
 
 // Facts returns them.
 func (f Field) Facts() Facts {
 	return Facts{
 		Fields: f.fields, Argument: f.sdk.Optional || f.sdk.Required, Unsupported: f.unsupported, Unrecorded: f.unrecorded,
+		Nullable:          f.sdk.Optional && !f.sdk.Computed && f.sdk.Default == nil,
 		UnsupportedValues: f.refused, Env: f.env, Note: f.note,
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"reflect"
 	"slices"
 	"strconv"
 	"strings"
@@ -33,6 +34,22 @@ func Before(d interface{ GetChange(string) (any, any) }) Values {
 func FromJSON(data []byte) Values {
 	object, _ := decodeObject(data) // anything else has no values
 	return valuesOf(object)
+}
+
+// FromTree reads one of the trees of a Change.
+func FromTree(tree map[string]any) Values { return valuesOf(tree) }
+
+// SameTree reports whether two parts of a Change are equal.
+func SameTree(a, b any) bool { return reflect.DeepEqual(a, b) }
+
+// IsUnknown reports whether a value in a Change, or a block above it, is not known until apply.
+func (v Values) IsUnknown(path string) bool {
+	for ; path != ""; path = path[:max(0, strings.LastIndex(path, "."))] {
+		if _, open := v.at(path).(Unknown); open {
+			return true
+		}
+	}
+	return false
 }
 
 func decodeObject(data []byte) (object map[string]any, err error) {

@@ -254,6 +254,7 @@ func (r *call) deleteVolume() (reply, error) {
 		case v != nil && v.hasClones(r.node):
 			return die("base volume '%s' is still in use by linked clones", id)
 		}
+		named.removeSnippet()
 		named.remove(r.node)
 		r.log("Removed volume '%s'", id)
 		return nil

@@ -34,6 +34,9 @@ type Storage struct {
 	Nodes []string
 	// Size is in bytes and defaults to 1 TiB.
 	Size int64
+	// Path is a real directory to stand for the storage's own. What SSH puts in its
+	// folder snippets is listed on every node.
+	Path string
 }
 
 type storage struct {
@@ -100,6 +103,8 @@ func (s *storage) enabledOn(n *node) bool {
 
 func (s *storage) root() string {
 	switch {
+	case s.Path != "":
+		return s.Path
 	case s.Name == "local":
 		return "/var/lib/vz"
 	case s.Type == NFS:
@@ -117,6 +122,7 @@ func (s *storage) on(n *node) map[string]*volume {
 	if s.volumes[place] == nil {
 		s.volumes[place] = map[string]*volume{}
 	}
+	s.readSnippets(s.volumes[place])
 	return s.volumes[place]
 }
 
