@@ -132,7 +132,7 @@ func (s *session) reachByEngine(ctx context.Context, m member) (string, error) {
 
 // identify returns the handle of a guest whose state has none.
 func (f *foreigner) identify(ctx context.Context, driver machine.Driver) (string, error) {
-	if f.Guest.ID == "" {
+	if f.ID == "" {
 		return "", errors.New("the state has no id for it: run `guestform apply`")
 	}
 	return f.Identify(ctx, driver, f.values)

@@ -38,8 +38,8 @@ type standIn struct {
 	// used holds the sources that an engine has connected to, and left those that it is not offered.
 	used, left []string
 	// named holds those in the files and the state.
-	named []string
-	faults     []error
+	named  []string
+	faults []error
 }
 
 func upstreamByDefault() (bool, error) {

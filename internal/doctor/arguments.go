@@ -9,6 +9,7 @@ import (
 	"github.com/agext/levenshtein"
 
 	"github.com/guestform/guestform/internal/project"
+	"github.com/guestform/guestform/internal/provider/dialects"
 )
 
 // vocabulary holds the names that each resource and block takes, parted by spaces.
@@ -17,17 +18,23 @@ type vocabulary map[string]string
 func (v vocabulary) names(path ...string) []string { return strings.Fields(v[strings.Join(path, ".")]) }
 
 func vocabularyOf(dialect project.Dialect) vocabulary {
+	if p := dialects.Of(dialect); p != nil {
+		return declaredArguments(p)
+	}
 	switch dialect {
-	case project.BPG:
-		return bpgArguments()
-	case project.Telmate2, project.Telmate3:
-		return telmateArguments()
 	case project.Libvirt08:
 		return libvirt08Arguments()
 	case project.Libvirt09:
 		return libvirt09Arguments()
 	}
 	return nil
+}
+
+func (e *exam) vocabulary(dialect project.Dialect) vocabulary {
+	if _, made := e.vocabularies[dialect]; !made {
+		e.vocabularies[dialect] = vocabularyOf(dialect)
+	}
+	return e.vocabularies[dialect]
 }
 
 // kind returns r's type without its provider's prefix.
@@ -46,14 +53,16 @@ func hasOwnSchema(r *project.Resource) bool {
 }
 
 // checkArguments finds misspelt arguments. Releases differ, so a name that merely
-// is not listed passes, unless it belongs to the other line of the libvirt provider.
+// is not listed passes, unless it belongs to the other line of its provider.
 func (e *exam) checkArguments(r *project.Resource) {
 	dialect := r.Provider.Dialect
-	known := vocabularyOf(dialect)
+	known := e.vocabulary(dialect)
 	if known == nil || hasOwnSchema(r) {
 		return
 	}
-	other := map[project.Dialect]project.Dialect{project.Libvirt08: project.Libvirt09, project.Libvirt09: project.Libvirt08}[dialect]
+	other := map[project.Dialect]project.Dialect{
+		project.Libvirt08: project.Libvirt09, project.Libvirt09: project.Libvirt08, project.Telmate2: project.Telmate3, project.Telmate3: project.Telmate2,
+	}[dialect]
 	var foreign []string
 	var first project.Position
 	r.Walk(func(path []string, v project.Value) {
@@ -61,16 +70,18 @@ func (e *exam) checkArguments(r *project.Resource) {
 		names := known.names(append([]string{kind(r)}, path[:len(path)-1]...)...)
 		switch {
 		case len(names) == 0 || slices.Contains(names, name):
-		case len(path) == 1 && slices.Contains(vocabularyOf(other).names(kind(r)), name):
+		case len(path) == 1 && slices.Contains(e.vocabulary(other).names(kind(r)), name):
+			e.explained[v.At] = true
 			if foreign = append(foreign, name); first.File == "" || v.At.Line < first.Line {
 				first = v.At
 			}
 		case slipFor(name, names) != "":
+			e.explained[v.At] = true
 			e.add(Error, UnknownArgument, v.At, fmt.Sprintf("%s has no argument %s.", r.Type, strings.Join(path, ".")), fmt.Sprintf("Write %s.", slipFor(name, names)))
 		}
 	})
 	if foreign != nil {
-		pin := map[project.Dialect]string{project.Libvirt08: "~> 0.8.0", project.Libvirt09: "~> 0.9.1"}[other]
+		pin := map[project.Dialect]string{project.Libvirt08: "~> 0.8.0", project.Libvirt09: "~> 0.9.1", project.Telmate2: "2.9.14", project.Telmate3: "3.0.2-rc09"}[other]
 		e.add(Error, ProviderVersion, first, fmt.Sprintf("%s is written for %s (%s), and the project uses %s.", r.Block(), other, strings.Join(slices.Compact(foreign), ", "), dialect),
 			fmt.Sprintf("Set version = %q in required_providers and run `guestform init -upgrade`, or rewrite the resource for %s.", pin, dialect))
 	}

@@ -28,7 +28,7 @@ const (
 	CloudInitSlot     Code = "cloud-init-slot"
 	SnippetSSH        Code = "snippet-ssh"
 	AccountOverridden Code = "account-overridden"
-	ContainerMove     Code = "container-move"
+	Unsupported       Code = "unsupported"
 )
 
 // The codes for hosts.

@@ -71,13 +71,17 @@ type exam struct {
 	report Report
 	seen   map[Finding]bool
 	// volumes holds the project's libvirt volumes by name.
-	volumes map[string]*project.Resource
+	volumes      map[string]*project.Resource
+	vocabularies map[project.Dialect]vocabulary
+	// explained holds the arguments that are reported as slips, or as of another line.
+	explained map[project.Position]bool
 	// root leads the paths of this computer's settings, such as /etc/group.
 	root string
 }
 
 func newExam(config *project.Config) *exam {
 	e := &exam{Config: config, report: Report{Findings: []Finding{}}, seen: map[Finding]bool{}, volumes: map[string]*project.Resource{}, root: "/"}
+	e.vocabularies, e.explained = map[project.Dialect]vocabulary{}, map[project.Position]bool{}
 	for _, volume := range e.Managed("libvirt_volume") {
 		e.volumes[volume.Get("name").String()] = volume
 	}
@@ -123,6 +127,7 @@ func (e *exam) checkFiles(ctx context.Context) {
 			e.checkSource(r)
 		}
 	}
+	e.checkSupport()
 	e.checkSecrets(ctx)
 }
 

@@ -224,7 +224,7 @@ resource "proxmox_virtual_environment_file" "router" {
   source_file { path = "router.yml" }
 }
 resource "proxmox_virtual_environment_vm" "a" {
-  from_a_later_release = true
+  ⟦from_a_later_release = true¦⟧ ⟪error unsupported⟫
   agent { timeout = ⟦60¦"1m30s"⟧ } ⟪error agent-timeout⟫
   dynamic "initialization" {
     for_each = [var.slot]
@@ -258,9 +258,27 @@ resource "proxmox_virtual_environment_vm" "off" {
 }
 resource "proxmox_lxc" "a" {
   count           = 2
-  target_node     = "n${count.index}" ⟪info container-move⟫
+  target_node     = "n${count.index}"
   ssh_public_keys = "⟦ssh-rsa ....¦` + publicKey + `⟧" ⟪error ssh-key⟫
-  ⟦¦lifecycle { ignore_changes = [target_node] }⟧
+}`},
+		"what a dialect lacks": {
+			"main.tf": usesBPG + `module "m" { source = "./m" }
+resource "terraform_data" "a" {}
+provider "proxmox" {
+  otp = ⟦terraform_data.a.id¦null⟧ ⟪warning unsupported⟫
+}`,
+			"m/main.tf": usesBPG + `⟦resource "proxmox_virtual_environment_dns" "a" { count = 0 }¦⟧ ⟪error unsupported⟫
+resource "proxmox_virtual_environment_container" "a" {
+  dynamic "idmap" {
+    for_each = [⟦"uid"¦⟧]
+    content { type = idmap.value } ⟪error unsupported⟫
+  }
+}`,
+		},
+		"a release that is not served": {"main.tf": `terraform {
+  required_providers {
+    proxmox = { source = "bpg/proxmox", version = "⟦0.66.0¦0.77.0⟧" } ⟪error unsupported⟫
+  }
 }`},
 		"JSON": {"main.tf.json": `{
 "terraform": {"required_providers": {"proxmox": {"source": "bpg/proxmox"}, "libvirt": {"source": "dmacvicar/libvirt"}, "guestform": {"source": "guestform/guestform"}}},

@@ -25,7 +25,7 @@ func TestTutorials(t *testing.T) {
 	for folder, want := range map[string]string{
 		"bpg-fleet": "agent-timeout cloud-init-slot ignore-changes", "bpg-snippets": "cloud-init", "bpg-vyos": "ssh-key snippet-ssh",
 		"libvirt-0.8": "source-and-size", "libvirt-0.9": "sata-seed address-wait", "libvirt-0.9-count": "cpu-model sata-seed address-wait",
-		"telmate-lxc": "container-move", "telmate-vms": "ssh-key ssh-key",
+		"telmate-lxc": "", "telmate-vms": "ssh-key ssh-key",
 	} {
 		var codes []string
 		for _, f := range examineFiles(t, shared(t, "tutorials/"+folder)).Findings {

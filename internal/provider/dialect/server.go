@@ -125,7 +125,7 @@ func (s *server) ConfigureProvider(ctx context.Context, req *tfprotov6.Configure
 	c.Project, err = owner.OpenProject(".")
 	c.fail("Cannot read the project", err)
 	c.Project.Run = c.opts.Recovery.Run
-	c.Session.Settings, err = s.Settings(hosting.PlanJSON(config))
+	c.Settings, err = s.Settings(hosting.PlanJSON(config))
 	if c.fail("Cannot configure "+s.Source, err); !c.failed() && config.IsFullyKnown() {
 		c.unreachable = c.connect(ctx, s.Provider)
 	}

@@ -116,7 +116,7 @@ func (f Field) parse(text string) (value any, err error) {
 		}
 	}
 	if f.Refuses(textOf(value)) {
-		return nil, errors.New("guestform does not support that. " + UpstreamFix)
+		return nil, errors.New("guestform does not support that: unset it, or add -upstream to use the real provider")
 	}
 	return value, nil
 }
