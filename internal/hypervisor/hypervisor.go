@@ -14,6 +14,7 @@ import (
 	"github.com/guestform/guestform/internal/owner"
 	"github.com/guestform/guestform/internal/progress"
 	"github.com/guestform/guestform/internal/proxmox"
+	"github.com/guestform/guestform/internal/proxmox/api"
 )
 
 // Config says which hypervisor to use, and for whom.
@@ -30,9 +31,10 @@ type Config struct {
 	// Password is set, they come from GUESTFORM_TOKEN and GUESTFORM_PASSWORD. User
 	// defaults to GUESTFORM_USER.
 	Token, User, Password string
-	// Ticket, CSRF and MinTLS are as in api.Config. Only dialects have them.
+	// Ticket, CSRF, MinTLS and Route are as in api.Config. Only dialects have them.
 	Ticket, CSRF string
 	MinTLS       uint16
+	Route        api.Route
 	// At most one of these says which Proxmox certificates to trust. If none does,
 	// they come from GUESTFORM_CA_FILE, GUESTFORM_FINGERPRINT and GUESTFORM_INSECURE.
 	CAFile, Fingerprint string

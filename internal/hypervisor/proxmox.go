@@ -39,7 +39,7 @@ func proxmoxSettings(cfg Config) (api.Config, error) {
 	s := api.Config{
 		Endpoints: append([]string{url}, others...),
 		Token:     cfg.Token, User: cmp.Or(cfg.User, getenv("GUESTFORM_USER")), Password: cfg.Password,
-		Ticket: cfg.Ticket, CSRF: cfg.CSRF, MinTLS: cfg.MinTLS,
+		Ticket: cfg.Ticket, CSRF: cfg.CSRF, MinTLS: cfg.MinTLS, Route: cfg.Route,
 		CAFile: cfg.CAFile, Fingerprint: cfg.Fingerprint, Insecure: cfg.Insecure != nil && *cfg.Insecure,
 	}
 	if s.Token == "" && s.Password == "" {

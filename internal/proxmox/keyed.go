@@ -50,6 +50,24 @@ func (d *Driver) ListGuests(ctx context.Context) ([]Guest, error) {
 	return all, nil
 }
 
+// FindOriginal reads the guest that a clone for this node would be made from.
+func (d *Driver) FindOriginal(ctx context.Context, clone Clone, kind machine.Kind, node string) (Guest, error) {
+	if err := d.Connect(ctx); err != nil {
+		return Guest{}, err
+	}
+	g, err := d.findOriginal(ctx, clone, kind, node)
+	if err != nil {
+		return Guest{}, err
+	}
+	return g.export(), nil
+}
+
+// StorageType returns a storage's plugin, such as "dir", or "" if the login cannot see it.
+func (d *Driver) StorageType(ctx context.Context, node, name string) (string, error) {
+	s, _, err := d.storageOn(ctx, node, name)
+	return s.plugin, err
+}
+
 // observeRef is observe for a Ref.
 func (d *Driver) observeRef(ctx context.Context, ref Ref, exact bool) (*guest, error) {
 	asked := time.Now()

@@ -26,6 +26,10 @@ type Provider struct {
 	Source string
 	// Oldest is the first release that is served, and Before the first that no longer is.
 	Oldest, Before string
+	// At, if set, declares another release than the newest, where types or defaults differ
+	// within the line. Releases then lists, in order, the last of each run that is alike.
+	At       func(release string) *Provider
+	Releases []string
 	// Fields are the provider block's.
 	Fields Fields
 	// Login says how to reach the hypervisor, given the provider block with its

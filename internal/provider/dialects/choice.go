@@ -124,7 +124,8 @@ func (c *Choice) addRefusals(refusals []dialect.Refusal, typeName string) {
 
 var versionLiteral = regexp.MustCompile(`\d+(\.\d+){0,2}`)
 
-// checkVersion reports whether the project admits a release that is served.
+// checkVersion reports whether the project admits a release that is served, and takes
+// the declaration of the newest such.
 func (c *Choice) checkVersion() bool {
 	oldest, before := version.Must(version.NewVersion(c.Oldest)).Core(), version.Must(version.NewVersion(c.Before)).Core()
 	// If constraints admit a release of the range, they admit its first, or one at or just past a bound of theirs.
@@ -136,12 +137,19 @@ func (c *Choice) checkVersion() bool {
 			candidates = append(candidates, v, cmp.Or(next, v))
 		}
 	}
+	for _, release := range c.Releases {
+		candidates = append(candidates, version.Must(version.NewVersion(release)))
+	}
 	if exact, err := version.NewVersion(c.Use.Version); err == nil {
 		candidates = []*version.Version{exact}
 	}
-	if slices.ContainsFunc(candidates, func(v *version.Version) bool {
-		return (c.Use.Version != "" || c.Use.Admits(v)) && !v.Core().LessThan(oldest) && v.Core().LessThan(before)
-	}) {
+	candidates = slices.DeleteFunc(candidates, func(v *version.Version) bool {
+		return c.Use.Version == "" && !c.Use.Admits(v) || v.Core().LessThan(oldest) || !v.Core().LessThan(before)
+	})
+	if len(candidates) > 0 {
+		if c.At != nil {
+			c.Provider = c.At(slices.MaxFunc(candidates, (*version.Version).Compare).Original())
+		}
 		return true
 	}
 	c.add(Gap{

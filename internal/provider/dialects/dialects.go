@@ -9,13 +9,16 @@ import (
 	"github.com/guestform/guestform/internal/project"
 	"github.com/guestform/guestform/internal/provider/bpg"
 	"github.com/guestform/guestform/internal/provider/dialect"
+	"github.com/guestform/guestform/internal/provider/telmate"
 )
 
 // declarations are made only when they are needed, as some are large.
 func declarations() map[project.Dialect]func() *dialect.Provider {
 	return map[project.Dialect]func() *dialect.Provider{
 		// A provider is listed with all of its lines, or not at all.
-		project.BPG: bpg.Provider,
+		project.BPG:      bpg.Provider,
+		project.Telmate2: telmate.Line2,
+		project.Telmate3: telmate.Line3,
 	}
 }
 

@@ -50,6 +50,7 @@ type Config struct {
 	// several endpoints it is a list, separated by commas.
 	Fingerprint string
 	Insecure    bool
+	Route       Route
 	// RetryDelay is the first pause before a retry or a poll; 50 ms by default.
 	// Every later pause is a multiple of it.
 	RetryDelay time.Duration
@@ -99,18 +100,22 @@ func New(cfg Config) (*Client, error) {
 	if c.login, err = newLogin(cfg); err != nil {
 		return nil, err
 	}
+	transport, err := cfg.Route.over(&http.Transport{
+		Proxy:                 http.ProxyFromEnvironment,
+		DialContext:           (&net.Dialer{Timeout: 5 * time.Second}).DialContext,
+		TLSClientConfig:       trust,
+		TLSHandshakeTimeout:   15 * time.Second,
+		ResponseHeaderTimeout: replyTimeout,
+		MaxIdleConnsPerHost:   32,
+		// The server hangs up after 5 idle seconds. A write that crossed its
+		// goodbye would have an unknown outcome.
+		IdleConnTimeout: 3 * time.Second,
+	})
+	if err != nil {
+		return nil, err
+	}
 	c.http = &http.Client{
-		Transport: &http.Transport{
-			Proxy:                 http.ProxyFromEnvironment,
-			DialContext:           (&net.Dialer{Timeout: 5 * time.Second}).DialContext,
-			TLSClientConfig:       trust,
-			TLSHandshakeTimeout:   15 * time.Second,
-			ResponseHeaderTimeout: replyTimeout,
-			MaxIdleConnsPerHost:   32,
-			// The server hangs up after 5 idle seconds. A write that crossed its
-			// goodbye would have an unknown outcome.
-			IdleConnTimeout: 3 * time.Second,
-		},
+		Transport:     transport,
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}
 	return c, nil

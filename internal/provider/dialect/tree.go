@@ -1,0 +1,138 @@
+package dialect
+
+import (
+	"encoding/json"
+	"maps"
+	"reflect"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/hashicorp/terraform-plugin-sdk/v2/helper/schema"
+)
+
+// Tree is any part of a state, a configuration or a plan. Unlike Values it tells null
+// from empty, and both from what is not known yet. The zero Tree is null.
+type Tree struct{ Raw any }
+
+// TreeOf wraps a value as a Change holds it.
+func TreeOf(raw any) Tree { return Tree{raw} }
+
+// UnknownTree is a value that is not known until apply.
+func UnknownTree() Tree { return Tree{Unknown{}} }
+
+// ListOf is a list of the items.
+func ListOf(items []Tree) Tree {
+	raw := make([]any, len(items))
+	for i, item := range items {
+		raw[i] = item.Raw
+	}
+	return Tree{raw}
+}
+
+// Tree returns an object of the named attributes.
+func (v Values) Tree(names ...string) Tree {
+	object := map[string]any{}
+	for _, name := range names {
+		object[name] = v.at(name)
+		if set, ok := object[name].(*schema.Set); ok {
+			object[name] = set.List()
+		}
+	}
+	return Tree{object}
+}
+
+// IsNull reports whether t is null, or missing.
+func (t Tree) IsNull() bool {
+	object, isObject := t.Raw.(map[string]any)
+	return t.Raw == nil || isObject && object == nil
+}
+
+// IsUnknown reports whether t itself is not known yet.
+func (t Tree) IsUnknown() bool { return t.Raw == Unknown{} }
+
+// IsOpen reports whether any of t is not known yet.
+func (t Tree) IsOpen() bool {
+	return t.IsUnknown() || slices.ContainsFunc(t.Items(), Tree.IsOpen) ||
+		slices.ContainsFunc(slices.Collect(maps.Values(t.Attributes())), func(raw any) bool { return Tree{raw}.IsOpen() })
+}
+
+// IsUnset is true of null, "" and an empty list.
+func (t Tree) IsUnset() bool {
+	list, isList := t.Raw.([]any)
+	return t.Raw == nil || t.Raw == "" || isList && len(list) == 0
+}
+
+// Equal compares spellings.
+func (t Tree) Equal(other Tree) bool { return reflect.DeepEqual(t.Raw, other.Raw) }
+
+// Attributes is nil unless t is an object or a map.
+func (t Tree) Attributes() map[string]any {
+	object, _ := t.Raw.(map[string]any)
+	return object
+}
+
+// Get follows names with dots between them, through the first of each list.
+func (t Tree) Get(path string) Tree {
+	for name := range strings.SplitSeq(path, ".") {
+		if t.Attributes() == nil {
+			t = t.Item(0)
+		}
+		if !t.IsUnknown() {
+			t = Tree{t.Attributes()[name]}
+		}
+	}
+	return t
+}
+
+// With returns a copy of an object in which one attribute differs.
+func (t Tree) With(name string, attribute Tree) Tree {
+	object := map[string]any{}
+	maps.Copy(object, t.Attributes())
+	object[name] = attribute.Raw
+	return Tree{object}
+}
+
+// Items are those of a list or a set.
+func (t Tree) Items() []Tree {
+	list, _ := t.Raw.([]any)
+	items := make([]Tree, len(list))
+	for i := range list {
+		items[i] = Tree{list[i]}
+	}
+	return items
+}
+
+// Item is null for an index that the list lacks.
+func (t Tree) Item(i int) Tree {
+	if list, _ := t.Raw.([]any); i >= 0 && i < len(list) {
+		return Tree{list[i]}
+	} else if t.IsUnknown() {
+		return t
+	}
+	return Tree{}
+}
+
+// Has reports whether there is at least one block at path.
+func (t Tree) Has(path string) bool { return len(t.Get(path).Items()) > 0 }
+
+// Text spells a string or a number, and a bool as 0 or 1.
+func (t Tree) Text() string {
+	switch raw := t.Raw.(type) {
+	case bool:
+		return map[bool]string{false: "0", true: "1"}[raw]
+	case json.Number:
+		n, _ := raw.Float64() // the engine has checked it
+		return textOf(n)
+	}
+	return textOf(t.Raw)
+}
+
+// Bool is false of anything but true.
+func (t Tree) Bool() bool { return t.Raw == true }
+
+// Int is zero for what is no whole number.
+func (t Tree) Int() int {
+	n, _ := strconv.Atoi(t.Text())
+	return n
+}
