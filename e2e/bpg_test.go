@@ -5,15 +5,11 @@ package e2e
 import (
 	"encoding/json"
 	"fmt"
-	"maps"
 	"os"
 	"path/filepath"
 	"regexp"
-	"strconv"
 	"strings"
 	"testing"
-
-	"github.com/google/go-cmp/cmp"
 
 	"github.com/guestform/guestform/internal/proxmox/sim"
 )
@@ -104,33 +100,7 @@ func TestBPGFleetTutorial(t *testing.T) {
 // TestBPGRecordedState has upstream's state plan empty, and then makes the same guests, and the same state.
 func TestBPGRecordedState(t *testing.T) {
 	t.Parallel()
-	c := dialectProject(t, "tofu", sim.Options{Storages: []sim.Storage{{Name: "local"}, {Name: "shared", Type: sim.NFS}}})
-	c.copyShared("dialects/states/bpg-0.111.1")
-	c.putFile("pve1", "local:vztmpl/tiny-ct.tar.gz", []byte("\x1f\x8b"))
-	c.sim.Do("POST /nodes/pve1/qemu", "vmid=9100", "scsi0=shared:1,format=qcow2", "ide2=shared:cloudinit", "net0=virtio,bridge=vmbr0", "boot=order=scsi0;net0",
-		"ostype=l26", "scsihw=virtio-scsi-single")
-	c.sim.Do("POST /nodes/pve1/qemu/9100/template")
-	c.sim.Do("POST /nodes/pve1/qemu", "vmid=100", "scsi0=shared:2,format=qcow2", "ide2=shared:cloudinit")
-	c.sim.Do("POST /nodes/pve1/lxc", "vmid=650", "ostemplate=local:vztmpl/tiny-ct.tar.gz", "rootfs=shared:1")
-
-	var recorded map[string]map[string]any
-	if data, err := os.ReadFile(filepath.Join(c.dir, "server-config.json")); err != nil {
-		t.Fatal(err)
-	} else if err := json.Unmarshal(data, &recorded); err != nil {
-		t.Fatal(err)
-	}
-	configs := map[int]map[string]string{}
-	for name, config := range recorded {
-		id, _ := strconv.Atoi(filepath.Base(name))
-		configs[id] = map[string]string{}
-		for key, value := range config {
-			configs[id][key] = fmt.Sprint(value)
-		}
-		delete(configs[id], "digest")
-		if err := c.sim.Configure(id, configs[id]); err != nil {
-			t.Fatal(err)
-		}
-	}
+	c, configs := recordedProject(t, "bpg-0.111.1")
 	upstream, before := c.bpgAttributes(), c.writes()
 	c.run("plan", "-detailed-exitcode").omits("Warning")
 	// Release 0.77 wrote a state without these, and with cpu.units at its default.
@@ -144,22 +114,7 @@ func TestBPGRecordedState(t *testing.T) {
 	equal(t, "writes", c.writes(), before)
 
 	c.apply("-replace=proxmox_virtual_environment_vm.vm[0]", "-replace=proxmox_virtual_environment_container.ct").says("2 added", "2 destroyed")
-	random := regexp.MustCompile(`BC:24:11[0-9A-F:]{9}|[0-9a-f]{8}-[0-9a-f-]{27}|creation-qemu.*`)
-	masked := cmp.Transformer("random", func(text string) string { return random.ReplaceAllString(text, "") })
-	if diff := cmp.Diff(upstream, c.bpgAttributes(), masked); diff != "" {
-		t.Errorf("the state differs from upstream's (-):\n%s", diff)
-	}
-	for id, want := range configs {
-		got := maps.Clone(c.simGuest(id).Config)
-		for _, config := range []map[string]string{want, got} {
-			// These say nothing that is not so without them.
-			delete(config, "template")
-			config["scsi0"], config["ide2"] = strings.ReplaceAll(config["scsi0"], ",format=qcow2", ""), strings.TrimSuffix(config["ide2"], ",size=4M")
-		}
-		if diff := cmp.Diff(want, got, masked); diff != "" {
-			t.Errorf("guest %d differs from upstream's (-):\n%s", id, diff)
-		}
-	}
+	c.isAsRecorded(upstream, configs)
 }
 
 const bpgLab = `
@@ -234,8 +189,8 @@ resource "proxmox_virtual_environment_container" "ct" {
 }
 `
 
-// bpgLabProject returns bpgLab, beside a template of 10 GiB with devices of its own.
-func bpgLabProject(t *testing.T, version int) *cluster {
+// packerProject returns an empty project, beside a template of 10 GiB with devices of its own.
+func packerProject(t *testing.T, version int) *cluster {
 	c := dialectProject(t, engineFor(version), sim.Options{Version: version, Storages: []sim.Storage{{Name: "local-lvm", Type: sim.LVMThin}, {Name: "nas", Type: sim.NFS}}})
 	for _, volume := range []string{"nas:vztmpl/debian.tar.gz", "nas:iso/tools.iso", "nas:snippets/one.yaml", "nas:snippets/two.yaml"} {
 		c.putFile("pve1", volume, []byte("\x1f\x8b"))
@@ -244,12 +199,14 @@ func bpgLabProject(t *testing.T, version int) *cluster {
 		"vga=qxl", "serial0=socket", "cores=3", "ostype=l26", "description=built by Packer")
 	c.sim.Do("POST /nodes/pve1/qemu/9000/template")
 	c.sim.SetSystem("mute", sim.System{NoAgent: true})
-	c.file("main.tf", bpgLab)
-	// The login has no Sys privilege, and none that Proxmox 9 has dropped.
+	return c
+}
+
+// leastToken has no Sys privilege, and none that Proxmox 9 has dropped.
+func (c *cluster) leastToken(version int) string {
 	privileges := strings.Fields("VM.Allocate VM.Audit VM.Clone VM.Migrate VM.PowerMgmt VM.Config.CDROM VM.Config.CPU VM.Config.Cloudinit VM.Config.Disk VM.Config.HWType " +
 		"VM.Config.Memory VM.Config.Network VM.Config.Options Datastore.Audit Datastore.AllocateSpace SDN.Use " + map[int]string{8: "VM.Monitor", 9: "VM.GuestAgent.Audit"}[version])
-	c.env = append(c.env, "PROXMOX_VE_API_TOKEN="+c.sim.NewToken("lab", map[string][]string{"/": privileges}))
-	return c
+	return c.sim.NewToken("lab", map[string][]string{"/": privileges})
 }
 
 func TestBPGHasNoTraps(t *testing.T) {
@@ -257,7 +214,9 @@ func TestBPGHasNoTraps(t *testing.T) {
 	for _, version := range []int{9, 8}[:sized(1, 2)] {
 		t.Run(fmt.Sprint("pve", version), func(t *testing.T) {
 			t.Parallel()
-			c := bpgLabProject(t, version)
+			c := packerProject(t, version)
+			c.file("main.tf", bpgLab)
+			c.env = append(c.env, "PROXMOX_VE_API_TOKEN="+c.leastToken(version))
 			if long() {
 				user := c.env
 				c.env = append(user[:len(user):len(user)], "PROXMOX_VE_API_TOKEN="+c.sim.NewToken("blind", nil))

@@ -23,7 +23,7 @@ func (d decoder) decode(rows []row, shape tree) map[string]any {
 	read := map[string]any{}
 	for _, r := range rows {
 		switch was := shape.Get(r.name); {
-		case r.has(blank) && was.IsNull() && (!r.isBound() || !r.counts(shape)):
+		case r.has(blank) && was.IsNull() && (!r.isBound() || !r.counts(shape) || r.has(unread)):
 			read[r.name] = r.parse("").Raw
 		case !r.isBound(), r.has(unread), !r.counts(shape) && !was.IsUnknown():
 		case r.isBlock():
@@ -41,7 +41,7 @@ func (d decoder) scalar(r row, was tree, key string) tree {
 	options := d.live.options(key)
 	text, kept := options[r.option], r.parse(r.textOf(was))
 	switch known := !was.IsUnknown() && !was.IsNull(); {
-	case !known, r.has(output):
+	case !known, r.has(output | respelt):
 	case r.option == "@bus", text == "" && r.option == formatOption && !was.IsUnset():
 		return kept
 	case options[directOption] != "" && (r.option == storageOption || r.option == sizeOption):

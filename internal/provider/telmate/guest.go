@@ -77,10 +77,10 @@ func (t *guestType) view(v dialect.Values) dialect.Guest {
 	if t.kind == machine.Container {
 		g.User, g.Running = "root", v.Bool("start") && !g.Template
 	}
-	if id := idForm.FindStringSubmatch(v.Text("id")); id != nil {
-		g.ID = id[2]
-	} else if v.Int("vmid") > 0 {
+	if v.Int("vmid") > 0 {
 		g.ID = v.Text("vmid")
+	} else if id := idForm.FindStringSubmatch(v.Text("id")); id != nil {
+		g.ID = id[2]
 	}
 	e := encode(t.rows, v.Tree("network", "disk", "disks", "rootfs", "mountpoint"))
 	for _, key := range e.union(e) {
@@ -115,15 +115,20 @@ func (t *guestType) identify(ctx context.Context, driver machine.Driver, v diale
 
 // takeIn starts an import.
 func (t *guestType) takeIn(_ context.Context, c *dialect.Call, d *schema.ResourceData) error {
-	if id := idForm.FindStringSubmatch(d.Id()); id == nil || id[1] != t.word {
+	id := idForm.FindStringSubmatch(d.Id())
+	if id == nil || id[1] != t.word {
 		return fmt.Errorf("%q is not the id of a %s: write NODE/%s/VMID, such as %q", d.Id(), t.name, t.word, t.id("pve1", "100"))
 	}
 	c.Private.Notes[importedNote] = justImported
-	return nil
+	return d.Set("vmid", index(id[2]))
 }
 
 // upgrade takes a state from before the release in which an argument changed its shape.
 func (t *guestType) upgrade(state map[string]any) {
+	// 2.x leaves vmid empty unless the files give it.
+	if id := idForm.FindStringSubmatch(dialect.TreeOf(state["id"]).Text()); id != nil {
+		state["vmid"] = id[2]
+	}
 	if t.kind != machine.VM {
 		return
 	}

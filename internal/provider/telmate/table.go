@@ -30,7 +30,9 @@ const (
 	// unread is not read back, and nullable not while neither side has a value.
 	unread
 	nullable
-	// blank is zero, not null, while the files use another spelling.
+	// respelt is stored as Proxmox has it, however the files spell it.
+	respelt
+	// blank is zero, not null, while it is not read.
 	blank
 	// born matters only when the guest is made, and remakes replaces it on a change.
 	born

@@ -116,10 +116,10 @@ func cpuRows(r release) []row {
 func cloudInitRows(r release) []row {
 	optional, inherited := since(r, v3, 0, nullable), since(r, v3, computed, nullable)
 	rows := []row{
-		text("ciuser").same(), text("cipassword").same().is(unread).secret(),
+		text("ciuser").same(), text("cipassword").same().is(unread | blank).secret(),
 		text("cicustom").same().is(optional).note("A change never replaces the VM."),
 		text("nameserver").same().is(inherited).spelt(joinedBy(" "), nil), text("searchdomain").same().is(inherited),
-		text("sshkeys").same().spelt(since(r, v3, keysAsWritten, keysByLine), proxmox.DecodeSSHKeys),
+		text("sshkeys").same().is(respelt).spelt(since(r, v3, keysAsWritten, keysByLine), proxmox.DecodeSSHKeys),
 	}
 	for i := range 16 {
 		rows = append(rows, text(fmt.Sprint("ipconfig", i)).same().is(optional))
