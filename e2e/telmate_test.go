@@ -220,7 +220,7 @@ func TestTelmateArguments(t *testing.T) {
 		c := start(t, 9, "line3")
 		c.converge().omits("Warning")
 		c.hasKeys(400, `cpu=host,flags=\+aes;-md-clear`, "cores=2", "vcpus=1", "cpulimit=2", "cpuunits=200", "affinity=0-1", "startup=order=0,up=5", "onboot=1", "ciupgrade=0",
-			"scsi0=nas:.*qcow2,aio=native,backup=0,cache=none,discard=on,iops_wr_max=9,iothread=1,mbps_rd=1.5,serial=root,size=1G,ssd=1", "virtio3=/dev/disk/by-id/x,replicate=0.*",
+			"scsi0=nas:.*qcow2,aio=native,backup=0,cache=none,discard=on,iops_wr_max=9,iothread=1,mbps_rd=1.5,serial=root,size=1G,ssd=1", "virtio3=local-lvm:.*,replicate=0,ro=1,size=512M",
 			"ide0=nas:iso/tools.iso,media=cdrom.*", "ide1=none,media=cdrom", "ide2=nas:.*cloudinit.*", "efidisk0=nas:.*efitype=4m.*", "tpmstate0=nas:.*version=v2.0",
 			"net2=virtio=.*tag=7", "usb1=host=1-2,usb3=1", "usb2=host=spice", "hostpci3=0000:01:00,pcie=1,vendor-id=0x10de", "rng0=.*max_bytes=1024.*",
 			"smbios1=.*serial=ZHM9bm9jbG91ZA==,uuid=.{36}", "nameserver=192.0.2.1 192.0.2.2", "description=Managed by Terraform.")

@@ -67,7 +67,11 @@ resource "proxmox_vm_qemu" "vm" {
       for_each = local.full
       content {
         virtio3 {
-          passthrough { file = "/dev/disk/by-id/x" }
+          disk {
+            storage  = "local-lvm"
+            size     = "512M"
+            readonly = true
+          }
         }
       }
     }

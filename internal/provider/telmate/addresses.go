@@ -41,12 +41,12 @@ func expected(g proxmox.Guest, values tree) (static addresses, wait proxmox.Addr
 	return static, wait, (wait.IPv4 || wait.IPv6) && g.State == machine.Running && pveguest.HasAgent(g) && values.Get("agent").Int() == 1 && len(g.Keys("net")) > 0
 }
 
-// with adds the first global addresses that the guest has on the NIC with this MAC, or else on any.
+// with adds the first addresses that the guest has on the NIC with this MAC, or else on any.
 func (a addresses) with(interfaces []proxmox.Interface, mac string) addresses {
 	for _, own := range []bool{true, false} {
 		for _, nic := range interfaces {
 			for _, prefix := range nic.Addresses {
-				if address := prefix.Addr(); !address.IsGlobalUnicast() || own && !strings.EqualFold(nic.MAC, mac) {
+				if address := prefix.Addr(); address.IsLinkLocalUnicast() || own && !strings.EqualFold(nic.MAC, mac) || !own && !address.IsGlobalUnicast() {
 					continue
 				} else if address.Is4() {
 					a.v4 = cmp.Or(a.v4, address.String())
