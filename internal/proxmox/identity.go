@@ -147,7 +147,7 @@ func (d *Driver) resolve(ctx context.Context, ref Ref) (*guest, error) {
 		}
 	}
 	if !known {
-		if err := ref.check(g); err != nil {
+		if err := ref.check(g, token != ""); err != nil {
 			return nil, err
 		}
 	} else if ref.Kind != "" && ref.Kind != g.kind {
@@ -161,8 +161,9 @@ func (ref Ref) wrongKind(g *guest) error {
 	return fmt.Errorf("guest %d is a %s, not a %s: use the resource type for that", g.vmid, g.kind, ref.Kind)
 }
 
-// check decides by what a state says of its guest, where no handle has.
-func (ref Ref) check(g *guest) error {
+// check decides by what a state says of its guest, where no handle has. made says that
+// g comes from a create which the project knows of.
+func (ref Ref) check(g *guest, made bool) error {
 	macs := slices.DeleteFunc(slices.Clone(ref.MACs), func(mac string) bool { return !macValue.MatchString(mac) })
 	sameMAC := slices.ContainsFunc(g.allLinks(), func(l link) bool {
 		return slices.ContainsFunc(macs, func(mac string) bool { return strings.EqualFold(mac, l.MAC) })
@@ -176,17 +177,16 @@ func (ref Ref) check(g *guest) error {
 		}
 		return nil
 	case !sameKind:
-	case ref.ID != "":
+	case ref.ID != "" && !g.isVM() && sameMAC:
 		// A container has only its MACs, which another provider may have changed in the
 		// state and not in the handle. A VM's may be set by the files, and so be shared.
-		if !g.isVM() && sameMAC {
-			return nil
-		}
-	case sameMAC, ref.UUID != "" && strings.EqualFold(ref.UUID, g.uuid()), sameName && !hardware:
 		return nil
-	case sameName:
-		return fmt.Errorf("guest %d on node %s is named %q as the state says, but has other hardware addresses, so it may be a new one with the same id. "+
-			"Run `guestform state rm ADDRESS`; then, if it is the same guest, `guestform import` it", g.vmid, g.node, g.name())
+	case ref.ID == "" && (sameMAC || ref.UUID != "" && strings.EqualFold(ref.UUID, g.uuid()) || sameName && !hardware):
+		return nil
+	case sameName && (ref.ID == "" || !made):
+		// To call it gone would have the plan make it a second time.
+		return fmt.Errorf("guest %d on node %s is named %q as the state says, but has other hardware addresses: it is a new one with the same id, "+
+			"or was given others by hand or by a restore. Run `guestform state rm ADDRESS`; then, if it is the same guest, `guestform import` it", g.vmid, g.node, g.name())
 	}
 	return g.usurped()
 }

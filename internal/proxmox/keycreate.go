@@ -88,6 +88,10 @@ func (d *Driver) CreateGuest(ctx context.Context, want Desired) (Guest, error) {
 		_, err = d.revise(ctx, g, r.want, r.why)
 	}
 	if err != nil && g.marker.Incomplete {
+		if volume := g.takenOver(want); volume != "" {
+			return d.outcome(ctx, g, errors.Join(err, fmt.Errorf("guest %d is left half made, since to remove it would delete %s, which was there before. "+
+				"The next apply does remove it: first give that volume another owner, with Disk Action > Reassign Owner", g.vmid, volume)))
+		}
 		ctx, cancel := afterwards(ctx)
 		defer cancel()
 		if failure := d.DeleteGuest(ctx, Ref{ID: g.handle}, Removal{}); failure != nil {
@@ -97,6 +101,16 @@ func (d *Driver) CreateGuest(ctx context.Context, want Desired) (Guest, error) {
 	}
 	entry.Traits = g.bestTraits()
 	return d.outcome(ctx, g, errors.Join(err, d.cfg.Project.Finish(entry)))
+}
+
+// takenOver returns a volume that a new guest was given, and that bears its id.
+func (g *guest) takenOver(want Desired) string {
+	for _, key := range sortedNames(want.Disks) {
+		if volume := want.Disks[key].Volume; g.owns(key) && g.drive(key).volume == volume {
+			return volume
+		}
+	}
+	return ""
 }
 
 // explainRefusal names the privilege that Proxmox's own refusal of a create does not.

@@ -5,9 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/google/uuid"
 
 	"github.com/guestform/guestform/internal/machine"
 	"github.com/guestform/guestform/internal/owner"
@@ -70,6 +73,45 @@ func TestKeyedIdentity(t *testing.T) {
 			_, err = k.CreateGuest(k.ctx(), want)
 			k.refused(err, "another guest has the id")
 		}
+	})
+}
+
+func TestKeyedGuestWithOtherAddressesIsNotCalledGone(t *testing.T) {
+	keyedSim(t, func(k *keyed) {
+		// What a restore with "unique" does.
+		restored := map[machine.Kind]keys{
+			machine.VM:        {"net0": "virtio=BC:24:11:FF:00:01,bridge=vmbr0", "smbios1": "uuid=" + uuid.NewString(), "vmgenid": uuid.NewString()},
+			machine.Container: {"net0": "name=eth0,bridge=vmbr0,hwaddr=BC:24:11:FF:00:02"},
+		}
+		for _, want := range []proxmox.Desired{k.blank("vm"), k.box("ct")} {
+			g := k.make(want)
+			state := ref(g)
+			state.Name, want.VMID = g.Name(), g.VMID
+			k.must(k.sim.Configure(g.VMID, restored[g.Kind]))
+			_, err := k.fresh().ReadGuest(k.ctx(), state)
+			k.refused(err, "other hardware addresses", "import")
+			same(k.bed, "a restored guest is gone", errors.Is(err, machine.ErrNotFound), false)
+
+			// A replacement that the state has missed is known by the journal.
+			k.must(k.sim.Delete(g.VMID))
+			k.make(want)
+			_, err = k.fresh().ReadGuest(k.ctx(), state)
+			same(k.bed, "a replaced guest is gone", errors.Is(err, proxmox.ErrRecycled), true)
+		}
+	})
+}
+
+func TestKeyedFailedCreateKeepsAVolumeThatWasThere(t *testing.T) {
+	keyedSim(t, func(k *keyed) {
+		const volume = "local:700/vm-700-disk-9.raw"
+		k.sim.Do("POST /nodes/pve1/storage/local/content", "vmid=700", "filename=vm-700-disk-9.raw", "size=1M")
+		want := k.blank("vm")
+		want.VMID, want.Disks["scsi1"] = 700, proxmox.Disk{Volume: volume}
+		want.Disks["scsi2"] = proxmox.Disk{Storage: k.own, Import: func(context.Context, string, int) (string, error) { return "", errors.New("no SSH") }}
+		g, err := k.CreateGuest(k.ctx(), want)
+		k.refused(err, "no SSH", "would delete "+volume)
+		same(k.bed, "the guest for the state", g.VMID, 700)
+		same(k.bed, "the volume is there", slices.ContainsFunc(k.sim.Volumes(), func(v sim.Volume) bool { return v.ID == volume }), true)
 	})
 }
 
