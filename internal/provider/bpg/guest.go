@@ -22,6 +22,8 @@ import (
 const (
 	// importedNote marks a guest that guestform has imported.
 	importedNote = "imported"
+	// convertedNote marks a container whose privileges have changed outside the project, as a restore can do.
+	convertedNote = "converted"
 	// passwordNote is the seal of the cloud-init password, which Proxmox does not give back.
 	passwordNote = "password"
 	// seenNote is when the guest last gave its addresses, in Unix seconds.
@@ -140,6 +142,7 @@ func (t *guestType) read(ctx context.Context, c *dialect.Call, d *schema.Resourc
 		return err
 	}
 	c.Private.Incomplete = g.Incomplete
+	noteConversion(c, prior, g)
 	// Only the start of an import lacks it. A state that is recovered has the planned values.
 	importing := prior.get("node_name").isUnset()
 	if importing {
@@ -150,6 +153,13 @@ func (t *guestType) read(ctx context.Context, c *dialect.Call, d *schema.Resourc
 			"Set node_name = %q to end this warning; any other new value migrates it.", node, g.Node)
 	}
 	return errors.Join(t.store(c, d, g, prior, importing), t.refreshAddresses(ctx, c, d, g, prior))
+}
+
+// noteConversion keeps a plan from taking a container's own change for an edit, which would replace it.
+func noteConversion(c *dialect.Call, prior value, g proxmox.Guest) {
+	if prior.get("unprivileged").bool() != g.Config.Bool("unprivileged") {
+		c.Private.Notes[convertedNote] = "yes"
+	}
 }
 
 // store writes the state of g. shape is the state so far, or the plan.

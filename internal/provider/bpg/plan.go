@@ -65,7 +65,7 @@ func (t *guestType) rewrite(c *dialect.Call) ([]string, error) {
 	if id := planned.get("vm_id"); id.isUnknown() || id.text() != prior.get("vm_id").text() && id.text() != prior.get("id").text() {
 		s.replace = append(s.replace, "vm_id")
 	}
-	if was, now := prior.get("unprivileged"), planned.get("unprivileged"); !now.equal(was) && !planned.has("clone") && !s.imported {
+	if was, now := prior.get("unprivileged"), planned.get("unprivileged"); !now.equal(was) && !planned.has("clone") && !s.imported && c.Private.Notes[convertedNote] == "" {
 		s.replace = append(s.replace, "unprivileged")
 	}
 	if len(s.replace) > 0 {
@@ -168,7 +168,7 @@ func checkFixed(prior, planned value) error {
 			"or, to delete it and make a guest, run `guestform taint ADDRESS`"))
 	}
 	if was, now := prior.get("unprivileged").bool(), planned.get("unprivileged"); now.raw == !was && !planned.has("clone") {
-		faults.Add(machine.Argf("unprivileged", "the imported container has unprivileged = %t, which Proxmox cannot change: write that; "+
+		faults.Add(machine.Argf("unprivileged", "the container has unprivileged = %t, which Proxmox cannot change: write that; "+
 			"or, to delete it and make another, run `guestform taint ADDRESS`", was))
 	}
 	faults.Add(checkDevices(planned))

@@ -84,6 +84,7 @@ func (r trial) edit(t *testing.T, files string) outcome {
 	}
 	if r.files != "" || r.imported {
 		prior = withDefaults(r.kind.rows, fromJSON(t, r.files)).with("id", value{"100"})
+		noteConversion(c, prior, live)
 		maps.Copy(prior.attributes(), r.kind.attributes(live, prior, r.imported))
 		c.Change.Prior, c.Change.Planned["id"] = prior.attributes(), "100"
 		for name := range r.kind.outputs {
@@ -272,6 +273,8 @@ func TestRefusals(t *testing.T) {
 		files, want string
 	}{
 		{imported, strings.Replace(mounted, "true", "false", 1), "has unprivileged = true"},
+		// It was restored as unprivileged, and the files have not changed.
+		{containerTrial(strings.Replace(mounted, "true", "false", 1)), strings.Replace(mounted, "true", "false", 1), "has unprivileged = true"},
 		{template, `"template": false`, "cannot turn back"},
 		{trial{kind: containerType()}, `"started": true`, "add an operating_system block or a clone block"},
 		{trial{kind: containerType()}, cloned + `, "initialization": [{"user_account": [{"keys": ["k"]}]}]`, "cannot give a cloned container keys"},
