@@ -154,6 +154,8 @@ type guardWork struct {
 	flags map[string]bool
 	// parked are the rules of others that are switched off, and woken those that come into force.
 	parked, woken []string
+	// wakes says that some NIC is not filtered yet.
+	wakes bool
 }
 
 func (w guardWork) isDone() bool {
@@ -196,6 +198,8 @@ func diffGuard(g *guest, have guestFirewall, filters map[string]*machine.Firewal
 			want = append(want, acceptRules(key, machine.Rule{Protocol: machine.AnyProtocol})...)
 		}
 	}
+	// Rules do nothing for a NIC without the flag.
+	w.wakes = guarded && (!have.options.Bool("enable") || slices.Contains(slices.Collect(maps.Values(w.flags)), true))
 	w.diffRules(have, want, filters)
 
 	e := newEdit(have.options)
@@ -236,11 +240,11 @@ func (w *guardWork) diffRules(have guestFirewall, want []api.Object, filters map
 			edit(http.MethodPut, api.Params{"enable": "1", "delete": "comment"})
 		case !competes && parked:
 			edit(http.MethodPut, api.Params{"enable": "1", "comment": comment})
-		case isEnabled(rule) && len(filters) > 0 && !have.options.Bool("enable"):
+		case isEnabled(rule) && w.wakes:
 			w.woken = append(w.woken, text)
 		}
 	}
-	if policy := have.options["policy_out"]; policy != "" && policy != "ACCEPT" && len(filters) > 0 && !have.options.Bool("enable") {
+	if policy := have.options["policy_out"]; policy != "" && policy != "ACCEPT" && w.wakes {
 		w.woken = append(w.woken, "the outbound policy "+policy)
 	}
 	// A new rule goes on top.

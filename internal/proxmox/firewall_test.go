@@ -6,6 +6,7 @@ import (
 	"net/netip"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -101,13 +102,20 @@ func TestFirewallIsNeverOpenOnTheWay(t *testing.T) {
 		b.sim.SetDatacenterFirewall(true)
 		spec := b.container("ct")
 		spec.Running, spec.Firewall = true, allow(22, 80)
-		var lastRule, started time.Time
-		onWrite("/firewall/options", 1, func() { lastRule = time.Now() })
-		id := b.create(spec)
-		started = time.Now()
-		same(b, "the node had time to load the rules", started.Sub(lastRule) > 200*b.login.RetryDelay, true)
-		writes := b.sim.Requests(`^(POST|PUT) .*(firewall|config|status/start)`)
-		same(b, "the last write", strings.HasSuffix(writes[len(writes)-1].Path, "/start"), true)
+		// waits checks that the node has time to load the rules, between a write and the start.
+		waits := func(write string, work func()) {
+			b.Helper()
+			var gap atomic.Int64
+			onWrite(write, 1, func() { gap.Store(time.Now().UnixNano()) })
+			work()
+			same(b, "a pause after "+write, gap.Load() != 0 && time.Since(time.Unix(0, gap.Load())) > 200*b.login.RetryDelay, true)
+			writes := b.sim.Requests(`^(POST|PUT) .*(firewall|config|migrate|status/start)`)
+			same(b, "the last write", strings.HasSuffix(writes[len(writes)-1].Path, "/start"), true)
+		}
+		var id string
+		waits("/firewall/options", func() { id = b.create(spec) })
+		spec.Nodes = []string{b.otherNode(id)}
+		waits("/migrate", func() { b.update(id, spec) })
 
 		b.login.RetryDelay = 100 * time.Microsecond
 		for nth, died := 1, true; died; nth++ {
@@ -178,8 +186,16 @@ func TestInheritedRulesNeverApplyUnnoticed(t *testing.T) {
 			b.byHand(http.MethodPost, path+"/firewall/ipset", api.Params{"name": "ipfilter-net0"})
 		}
 		leave("/nodes/pve1/lxc/100")
-		left := b.sim.GuestFirewall(vmid(b.create(b.container("ct"))))
-		same(b, "an earlier guest's options and rules", len(left.Options)+len(left.Rules), 0)
+		ct := b.container("ct")
+		b.sim.ForgetRequests()
+		id := b.create(ct)
+		same(b, "requests about the firewall of a machine that has none", b.sim.Count("firewall"), 0)
+		ct.Firewall = allow(22)
+		b.warns(b.plan(id, ct), "the outbound policy DROP", "the IP set ipfilter-net0")
+		leave("/nodes/pve1/lxc/101")
+		ct.Name = "heir"
+		left := b.sim.GuestFirewall(vmid(b.create(ct)))
+		same(b, "an earlier guest's policy, and the count of rules", fmt.Sprint(left.Options["policy_out"], len(left.Rules)), "1")
 
 		b.byHand(http.MethodPost, "/nodes/pve1/qemu", api.Params{"vmid": "900", "scsi0": "local-lvm:0.015625", "net0": "virtio,bridge=vmbr0,firewall=1"})
 		leave("/nodes/pve1/qemu/900")
@@ -189,10 +205,11 @@ func TestInheritedRulesNeverApplyUnnoticed(t *testing.T) {
 			spec.Image, spec.Firewall = "template:900", firewall
 			plan, err := b.PlanCreate(b.ctx(), spec, machine.Hints{})
 			b.must(err)
-			b.warns(plan, strings.ReplaceAll(name, "-", " ")+" its template's firewall")
+			same(b, "a note on the template's firewall", strings.Contains(fmt.Sprint(plan.Notes), "firewall"), firewall != nil)
 			id := b.create(spec)
 			same(b, "the outbound policy is kept", b.sim.GuestFirewall(vmid(id)).Options["policy_out"] != "", firewall == nil)
 			if firewall != nil {
+				b.warns(plan, "does not keep its template's firewall")
 				b.accepts(id, "net0 tcp 22")
 				sets, err := api.Get[[]api.Object](b.ctx(), b.admin, b.path(id)+"/firewall/ipset", nil)
 				b.must(err)

@@ -71,7 +71,15 @@ func (d *Driver) readGuardWork(ctx context.Context, g *guest, filters map[string
 	if err != nil {
 		return guardWork{}, err
 	}
-	return diffGuard(g, have, filters), nil
+	work := diffGuard(g, have, filters)
+	if work.wakes {
+		var sets []string
+		sets, err = d.addressFilters(ctx, g)
+		for _, set := range sets {
+			work.woken = append(work.woken, "the IP set "+set)
+		}
+	}
+	return work, err
 }
 
 // enforce makes g's firewall what filters call for, and reports whether it was not.
@@ -149,19 +157,19 @@ func (u *update) guard(ctx context.Context) (err error) {
 		return machine.Argf("networks", "a network that it joins does not exist yet: refer to it as guestform_network.NAME.name, so that it is made first")
 	}
 	filters := g.inbound(u.want.Firewall, u.target.links, networks)
-	if u.before.Incomplete && g.marker.Guard == nil && (len(filters) > 0 || !strings.HasPrefix(u.want.Image, templatePrefix)) {
+	if u.before.Incomplete && g.marker.Guard == nil && len(filters) > 0 {
 		if err := u.disinherit(ctx, g); err != nil {
 			return fmt.Errorf("cannot clear the firewall that it came with: %w", err)
 		}
 	}
 	changed, err := u.enforce(ctx, g, filters)
-	if u.next.Guard = g.marker.Guard; err != nil || !changed || len(filters) == 0 || !u.want.Running || !g.isOff() {
+	if u.next.Guard = g.marker.Guard; err != nil || !changed && u.Migrate == nil || len(filters) == 0 || !u.want.Running || !g.isOff() {
 		return err
 	}
 	if options, err := u.datacenterFirewall(ctx); err == nil && options.Int("enable") == 0 {
 		return nil
 	}
-	// Until its node has compiled the rules, the guest would be open.
+	// Until its node has compiled the rules, the guest would be open. It compiles only its own guests'.
 	u.cfg.Progress.Step(u.want.Name, "waiting for its node to load its firewall")
 	return u.api.Pause(ctx, compileDelays)
 }
@@ -180,12 +188,9 @@ func (d *Driver) disinherit(ctx context.Context, g *guest) error {
 		for _, rule := range slices.Backward(have.rules) {
 			steps = append(steps, request{http.MethodDelete, g.path("firewall", "rules", rule["pos"]), nil})
 		}
-		// These take effect by their name alone, and hold another guest's addresses.
-		sets, err := api.Get[[]api.Object](ctx, d.api, g.path("firewall", "ipset"), nil)
+		sets, err := d.addressFilters(ctx, g)
 		for _, set := range sets {
-			if strings.HasPrefix(set["name"], "ipfilter-") {
-				steps = append(steps, request{http.MethodDelete, g.path("firewall", "ipset", set["name"]), api.Params{"force": "1"}})
-			}
+			steps = append(steps, request{http.MethodDelete, g.path("firewall", "ipset", set), api.Params{"force": "1"}})
 		}
 		if len(have.options) > 0 {
 			steps = append(steps, request{http.MethodPut, g.path("firewall", "options"), api.Params{"delete": strings.Join(sortedNames(have.options), ",")}})
@@ -195,6 +200,17 @@ func (d *Driver) disinherit(ctx context.Context, g *guest) error {
 		}
 		return err
 	})
+}
+
+// addressFilters names the IP sets that take effect by their name alone: a NIC sends only from their addresses.
+func (d *Driver) addressFilters(ctx context.Context, g *guest) (names []string, err error) {
+	sets, err := api.Get[[]api.Object](ctx, d.api, g.path("firewall", "ipset"), nil)
+	for _, set := range sets {
+		if strings.HasPrefix(set["name"], "ipfilter-") {
+			names = append(names, set["name"])
+		}
+	}
+	return names, err
 }
 
 // planGuard says what a change does to the machine's firewall, and checks that it may.
@@ -230,7 +246,7 @@ func noteOthersRules(plan *machine.Plan, name string, work guardWork) {
 	}
 	if len(work.woken) > 0 {
 		plan.Notef(fmt.Sprintf("Machine %q has other firewall rules that come into force", name),
-			"Its firewall was off, and switching it on also applies %s.", wording.Series(work.woken))
+			"Its firewall did not filter all of its NICs, and to switch it on also applies %s.", wording.Series(work.woken))
 	}
 }
 
@@ -241,20 +257,18 @@ func (d *Driver) planNewGuard(ctx context.Context, b *blueprint) error {
 	if err != nil {
 		return err
 	}
-	guarded := len(new(guest).inbound(b.spec.Firewall, b.links, networks)) > 0
-	if guarded {
-		d.noteInert(ctx, &b.Plan)
+	if len(new(guest).inbound(b.spec.Firewall, b.links, networks)) == 0 {
+		return nil
 	}
+	d.noteInert(ctx, &b.Plan)
 	t := b.src.template
 	if t == nil {
 		return nil
 	}
 	have, err := d.readFirewall(ctx, t)
-	switch rules := wording.Count(len(have.rules), "rule"); {
-	case guarded && len(have.rules) > 0:
-		b.Notef(fmt.Sprintf("Machine %q does not keep its template's firewall", b.spec.Name), "Template %d has %s, in whose place come firewall and isolate.", t.vmid, rules)
-	case !guarded && have.options.Bool("enable"):
-		b.Notef(fmt.Sprintf("Machine %q gets its template's firewall", b.spec.Name), "Template %d has that switched on, with %s. Set firewall to have others in their place.", t.vmid, rules)
+	if len(have.rules) > 0 {
+		b.Notef(fmt.Sprintf("Machine %q does not keep its template's firewall", b.spec.Name),
+			"Template %d has %s, in whose place come firewall and isolate.", t.vmid, wording.Count(len(have.rules), "rule"))
 	}
 	return err
 }
