@@ -120,6 +120,12 @@ func (d *Driver) CreateNetwork(ctx context.Context, want machine.Network) (made 
 		if entry.Token == "" {
 			return err
 		}
+		var found sdnObjects
+		if err == nil && n.Zone != "" {
+			found, err = d.readObjects(ctx, n.SDN, runningView, time.Now())
+		}
+		// A vnet that has lost its record may have guests on it, and outlives a failure.
+		fresh := err == nil && found.vnet == nil
 		if err == nil {
 			err = d.realise(ctx, &n, n)
 		}
@@ -129,7 +135,7 @@ func (d *Driver) CreateNetwork(ctx context.Context, want machine.Network) (made 
 		}
 		ctx, cancel := afterwards(ctx)
 		defer cancel()
-		if failure := d.removeNetwork(ctx, n.ID); failure != nil {
+		if failure := d.removeNetwork(ctx, n.ID, fresh); failure != nil {
 			made = n.model()
 			return errors.Join(err, fmt.Errorf("what was made so far could not be removed: %w", failure))
 		}
@@ -301,15 +307,17 @@ func (d *Driver) DeleteNetwork(ctx context.Context, id string) error {
 		if err != nil && !errors.Is(err, machine.ErrNotFound) {
 			return err
 		}
-		return d.removeNetwork(ctx, id)
+		return d.removeNetwork(ctx, id, true)
 	})
 }
 
-// removeNetwork deletes a network's SDN objects, its record and its journal entry.
-func (d *Driver) removeNetwork(ctx context.Context, id string) error {
+// removeNetwork deletes a network's record and its journal entry, and with objects what it has in the SDN.
+func (d *Driver) removeNetwork(ctx context.Context, id string, objects bool) error {
 	n, err := d.record(ctx, id, time.Now())
-	if err == nil {
+	if err == nil && objects {
 		err = d.removeObjects(ctx, n)
+	} else if err == nil {
+		err = turn{d, &n}.end(ctx)
 	}
 	if err == nil {
 		err = d.dropRecord(ctx, n)

@@ -17,9 +17,10 @@ import (
 
 func mayReload() bool { return os.Getenv("GUESTFORM_TEST_PVE_SDN") == "1" }
 
-// hurry shortens the waits for nodes and for others' turns.
+// hurry has each wait for a node or for someone's turn run out at its first look, so that
+// the speed of the machine decides nothing.
 func (b *bed) hurry() {
-	b.heartbeat = 20 * time.Millisecond
+	b.heartbeat = time.Nanosecond
 	b.Driver = b.fresh()
 }
 
@@ -34,7 +35,7 @@ func watched(t *testing.T, test func(b *bed, onWrite func(path string, nth int, 
 			var path string
 			var left int
 			var act func()
-			b := simulatedBed(t, sim.Options{Version: version, Observe: func(r sim.Request) {
+			b := simulatedBed(t, sim.Options{Version: version, Scale: 0.0005, Observe: func(r sim.Request) {
 				mu.Lock()
 				defer mu.Unlock()
 				if r.Method != http.MethodGet && strings.Contains(r.Path, path) {
@@ -140,6 +141,18 @@ func TestNamesTheNodeWhereANetworkFails(t *testing.T) {
 		// Another vnet's failure is not this one's.
 		b.must(b.sim.SetVnetFault("pve1", n.Bridge, sim.VnetNotUp))
 		b.makeNetwork(b.network("other", machine.NAT, "pve1"))
+	})
+}
+
+func TestAVnetThatLostItsRecordOutlivesAFailedCreate(t *testing.T) {
+	simulated(t, sim.Options{}, func(b *bed) {
+		n := b.makeNetwork(b.vlan("lan", 5))
+		b.byHand(http.MethodDelete, "/pools", api.Params{"poolid": "guestform-network-lan"})
+		b.must(b.sim.SetVnetFault("pve2", "", sim.VnetNotGenerated))
+		_, err := b.fresh().CreateNetwork(b.ctx(), b.vlan("lan", 5))
+		b.refused(err, "node pve2")
+		same(b, "where it is up", b.sim.NodesWithBridge(n.Bridge), []string{"pve1", "pve3"})
+		b.hasNetworks(1, 0)
 	})
 }
 

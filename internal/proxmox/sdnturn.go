@@ -1,6 +1,7 @@
 package proxmox
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
@@ -151,6 +152,11 @@ func (t turn) lock(ctx context.Context) error {
 	if version, err := t.release(ctx); err != nil || version.Major < 9 {
 		return err
 	}
+	// The time that it takes to reclaim our own lock is no part of the wait for someone else's.
+	return t.api.Repeat(ctx, func() error { return t.askLock(ctx) })
+}
+
+func (t turn) askLock(ctx context.Context) error {
 	const what = "someone else's lock on the SDN; if nobody is using it, `pvesh delete /cluster/sdn/lock --force 1` on a node frees it"
 	return t.await(ctx, what, turnPatience*t.cfg.Heartbeat, func() (bool, error) {
 		// Releasing without a token changes nothing, and tells whether the lock is free.
@@ -165,7 +171,7 @@ func (t turn) lock(ctx context.Context) error {
 		}
 		token, err := api.Call[string](ctx, t.api, http.MethodPost, lockPath, nil)
 		if api.IsUncertain(err) {
-			return false, t.reclaim(ctx)
+			return true, cmp.Or(t.reclaim(ctx), err)
 		}
 		failure := t.mark(ctx, func(m *turnMark) { m.Asked, m.Lock = false, token })
 		switch {
