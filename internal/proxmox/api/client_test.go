@@ -104,6 +104,19 @@ func TestOnlyWhatSurelyFailedIsRepeated(t *testing.T) {
 	}
 }
 
+func TestUploadThatIsAlwaysDroppedNamesTheLikelyCause(t *testing.T) {
+	s := simtest.Start(t, sim.Options{})
+	if err := s.Inject(sim.Rule{Match: "/upload$", Faults: []sim.Fault{sim.DropLost}}); err != nil {
+		t.Fatal(err)
+	}
+	c, _ := api.New(api.Config{Endpoints: []string{s.URL}, Token: s.Token(), CAFile: s.CAFile, RetryDelay: time.Microsecond})
+	defer c.Close()
+	err := c.Upload(t.Context(), api.File{Node: "pve2", Storage: "local", Content: "import", Name: "a.raw", Data: strings.NewReader("a"), Size: 1})
+	if !api.IsUncertain(err) || !strings.Contains(err.Error(), "node pve2 takes over 5 seconds") {
+		t.Errorf("got %v", err)
+	}
+}
+
 func TestUploadOutlivesItsFolder(t *testing.T) {
 	var uploads atomic.Int32
 	server := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {

@@ -3,6 +3,8 @@ package api
 import (
 	"bytes"
 	"context"
+	"errors"
+	"fmt"
 	"io"
 	"mime/multipart"
 	"net/http"
@@ -27,7 +29,7 @@ type File struct {
 // Upload stores f, replacing any file of its name, and waits until it is in place.
 func (c *Client) Upload(ctx context.Context, f File) error {
 	doubts := 0
-	return c.Repeat(ctx, func() error {
+	err := c.Repeat(ctx, func() error {
 		task, err := taskIn(c.send(ctx, request{
 			method: http.MethodPost, path: Path("nodes", f.Node, "storage", f.Storage, "upload"), upload: &upload{f},
 		}))
@@ -40,6 +42,12 @@ func (c *Client) Upload(ctx context.Context, f File) error {
 		}
 		return c.Wait(ctx, task)
 	})
+	if e, ok := errors.AsType[*Error](err); ok && doubts == maxFailures && e.Status == 0 {
+		// The proxy's idle timeout runs on while the node that it is on asks f.Node about the storage.
+		return fmt.Errorf("%w. Proxmox hangs up if, after the last byte, node %s takes over 5 seconds to report on storage %s: "+
+			"check the load on both, or use that node's own URL, which spares the question", err, f.Node, f.Storage)
+	}
+	return err
 }
 
 // stragglerPatience is how long an upload of unknown outcome is given to land, in
