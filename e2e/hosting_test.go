@@ -157,8 +157,10 @@ func (h *hosting) browser(c tenant) func() (page, error) {
 		}
 		defer response.Body.Close()
 		body, err := io.ReadAll(response.Body)
-		if err != nil || response.StatusCode != http.StatusOK || response.TLS == nil {
-			return p, fmt.Errorf("%s answered %s (%w): %s", response.Request.URL, response.Status, err, body)
+		if err != nil {
+			return p, err
+		} else if response.StatusCode != http.StatusOK || response.TLS == nil {
+			return p, fmt.Errorf("%s answered %s: %s", response.Request.URL, response.Status, body)
 		}
 		return p, json.Unmarshal(body, &p)
 	}
@@ -208,7 +210,7 @@ func (h *hosting) whileServing(c tenant, change func()) {
 			_, err := visit()
 			select {
 			case <-stop:
-			case <-time.After(250 * time.Millisecond):
+			case <-time.After(400 * time.Millisecond):
 				if err == nil {
 					continue
 				}

@@ -128,11 +128,11 @@ func (h *hosting) survivesUpkeep(c tenant) {
 	h.run("start", c.name+"-db-2")
 
 	h.t.Log("HAProxy stops using a server whose PHP is down")
-	h.on(c.name+"-php-2", "systemctl stop 'php*-fpm.service'")
+	h.on(c.name+"-php-1", "systemctl stop 'php*-fpm.service'")
 	h.until("the health check fails", func() bool {
-		return strings.Contains(h.on(c.name+"-lb", "curl -s 'http://127.0.0.1:8404/;csv' | grep "+c.name+"-php-2"), ",DOWN,")
+		return strings.Contains(h.on(c.name+"-lb", "curl -s 'http://127.0.0.1:8404/;csv' | grep "+c.name+"-php-1"), ",DOWN,")
 	})
-	h.serves(c, c.name+"-php-1", c.name+"-php-3")
+	h.serves(c, c.phpServers()[1:]...)
 
 	h.t.Log("Deleted secrets are generated anew")
 	old := h.secrets(c)
