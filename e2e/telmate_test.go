@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/guestform/guestform/internal/cloudinit"
 	"github.com/guestform/guestform/internal/proxmox/sim"
 )
 
@@ -220,20 +221,34 @@ func TestTelmateArguments(t *testing.T) {
 		c := start(t, 9, "line3")
 		c.converge().omits("Warning")
 		c.hasKeys(400, `cpu=host,flags=\+aes;-md-clear`, "cores=2", "vcpus=1", "cpulimit=2", "cpuunits=200", "affinity=0-1", "startup=order=0,up=5", "onboot=1", "ciupgrade=0",
-			"scsi0=nas:.*qcow2,aio=native,backup=0,cache=none,discard=on,iops_wr_max=9,iothread=1,mbps_rd=1.5,serial=root,size=1G,ssd=1", "virtio3=local-lvm:.*,replicate=0,ro=1,size=512M",
+			"scsi0=nas:.*qcow2,aio=native,backup=0,cache=writeback,discard=on,iops_wr_max=9,iothread=1,mbps_rd=1.5,serial=root,size=1G,ssd=1", "virtio3=local-lvm:.*,replicate=0,ro=1,size=512M",
 			"ide0=nas:iso/tools.iso,media=cdrom.*", "ide1=none,media=cdrom", "ide2=nas:.*cloudinit.*", "efidisk0=nas:.*efitype=4m.*", "tpmstate0=nas:.*version=v2.0",
 			"net2=virtio=.*tag=7", "usb1=host=1-2,usb3=1", "usb2=host=spice", "hostpci3=0000:01:00,pcie=1,vendor-id=0x10de", "rng0=.*max_bytes=1024.*",
 			"smbios1=.*serial=ZHM9bm9jbG91ZA==,uuid=.{36}", "nameserver=192.0.2.1 192.0.2.2", "description=Managed by Terraform.")
 		c.hasKeys(401, "cores=2", "cpu=host", "description=old words", "onboot=1", "startup=order=1", "scsi0=nas:9000/base.*", "usb0=host=1234:5678")
 		c.hasKeys(402, "features=mount=nfs,nesting=1", "mp0=/srv,.*mp=/srv.*", "mp1=nas:.*backup=1.*", "net1=name=eth1,.*ip6=auto.*tag=3.*", "nameserver=192.0.2.1", "startup=order=1")
 		equal(t, "linked_vmid", fmt.Sprint(c.bpgAttributes()["renamed"]["linked_vmid"]), "9000")
+		equal(t, "pool", c.simGuest(400).Pool, "lab")
+		equal(t, "pool's id", fmt.Sprint(c.bpgAttributes()["pool"]["id"]), "pools/lab")
+		c.text("requests.log").says("POST /api2/json/pools: 200").omits(c.sim.Password())
 		mac := strings.Split(c.simGuest(400).Config["net2"], ",")[0]
 
 		// The second VM's arguments get their new names, which changes nothing.
 		c.env = append(c.env, "TF_VAR_full=false")
-		c.converge().says("0 added, 2 changed, 0 destroyed")
-		c.hasKeys(400, "cpu=host", "cores=1", "vcpus=", "cpulimit=", "affinity=", "startup=", "onboot=", "scsi0=nas:[^,]*,replicate=0,size=1G", "virtio3=", "ide0=", "ide2=",
+		c.converge().says("0 added, 4 changed, 0 destroyed")
+		equal(t, "pool", c.simGuest(400).Pool, "")
+		iso, err := c.sim.ReadVolume("pve1", "nas:iso/tf-ci-vm.iso")
+		if files, bad := cloudinit.ReadISO(iso); err != nil || bad != nil || len(files) != 2 || string(files["user-data"]) != "#cloud-config\nhostname: two\n" {
+			t.Errorf("the cloud-init disk holds %q: %v, %v", files, err, bad)
+		}
+		c.hasKeys(400, "sata0=nas:iso/tf-ci-vm.iso,media=cdrom.*", "cpu=host", "cores=1", "vcpus=", "cpulimit=", "affinity=", "startup=", "onboot=", "scsi0=nas:[^,]*,replicate=0,size=1G", "virtio3=", "ide0=", "ide2=",
 			"efidisk0=.+", "net0=", "net2="+mac+",bridge=vmbr0", "usb1=", "hostpci3=", "rng0=", "nameserver=")
 		c.hasKeys(402, "features=", "mp0=", "mp1=nas:.*size=2G", "net1=", "nameserver=", "startup=")
+		if long() {
+			c.destroy()
+			if _, err := c.sim.ReadVolume("pve1", "nas:iso/tf-ci-vm.iso"); err == nil || len(c.sim.Guests()) != 1 || len(c.list("/pools", nil)) != 0 {
+				t.Error("a destroy has left a guest, the pool or the cloud-init disk")
+			}
+		}
 	})
 }

@@ -66,7 +66,8 @@ func (l listing) fileID(name string) []byte {
 	return l.encode(strings.ToUpper(name) + ";1")
 }
 
-func writeISO(files map[string][]byte) []byte {
+// WriteISO returns an ISO 9660 volume labelled cidata, which holds the files as they are.
+func WriteISO(files map[string][]byte) []byte {
 	names := slices.Sorted(maps.Keys(files))
 	listings := []listing{{descriptor: descriptorPrimary}, {descriptor: descriptorJoliet}}
 	extents := map[string]extent{}

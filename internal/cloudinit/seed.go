@@ -85,7 +85,7 @@ func (s Seed) ISO() ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	return writeISO(files), nil
+	return WriteISO(files), nil
 }
 
 // metaData alone carries the hostname, because cloud-init reads it again on

@@ -130,12 +130,12 @@ func TestReadISORefusesDamage(t *testing.T) {
 
 func FuzzReadISO(f *testing.F) {
 	const system = firstDescriptor * sectorSize
-	f.Add(writeISO(map[string][]byte{"a": []byte("b")})[system:])
+	f.Add(WriteISO(map[string][]byte{"a": []byte("b")})[system:])
 	f.Fuzz(func(t *testing.T, volume []byte) {
 		if files, err := ReadISO(append(make([]byte, system), volume...)); (files == nil) == (err == nil) {
 			t.Fatalf("got files %v and error %v", files, err)
 		}
-		files := must(ReadISO(writeISO(map[string][]byte{UserDataFile: volume, MetaDataFile: []byte("a")})))
+		files := must(ReadISO(WriteISO(map[string][]byte{UserDataFile: volume, MetaDataFile: []byte("a")})))
 		same(t, "files read back", []string{string(files[UserDataFile]), string(files[MetaDataFile])}, []string{string(volume), "a"})
 	})
 }

@@ -12,7 +12,26 @@ locals {
   bare = var.full ? [] : [1]
 }
 
+provider "proxmox" {
+  pm_log_enable = true
+  pm_log_file   = "requests.log"
+}
+
+resource "proxmox_pool" "pool" {
+  poolid  = "lab"
+  comment = var.full ? "Some words" : null
+}
+
+resource "proxmox_cloud_init_disk" "seed" {
+  name      = "vm"
+  pve_node  = "pve1"
+  storage   = "nas"
+  user_data = "#cloud-config\nhostname: ${var.full ? "one" : "two"}\n"
+  meta_data = "instance-id: vm\n"
+}
+
 resource "proxmox_vm_qemu" "vm" {
+  pool               = var.full ? proxmox_pool.pool.poolid : null
   name               = "vm"
   vmid               = 400
   target_node        = "pve1"
@@ -44,6 +63,11 @@ resource "proxmox_vm_qemu" "vm" {
     }
   }
   disks {
+    sata {
+      sata0 {
+        cdrom { iso = proxmox_cloud_init_disk.seed.id }
+      }
+    }
     scsi {
       scsi0 {
         disk {
@@ -52,7 +76,7 @@ resource "proxmox_vm_qemu" "vm" {
           format            = "qcow2"
           asyncio           = var.full ? "native" : null
           backup            = var.full ? false : null
-          cache             = var.full ? "none" : null
+          cache             = var.full ? "writeback" : null
           discard           = var.full ? true : null
           iops_wr_burst     = var.full ? 9 : null
           iothread          = var.full ? true : null

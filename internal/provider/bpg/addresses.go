@@ -7,7 +7,6 @@ import (
 	"maps"
 	"net/netip"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -15,6 +14,7 @@ import (
 
 	"github.com/guestform/guestform/internal/machine"
 	"github.com/guestform/guestform/internal/provider/dialect"
+	"github.com/guestform/guestform/internal/provider/pveguest"
 	"github.com/guestform/guestform/internal/proxmox"
 )
 
@@ -23,35 +23,25 @@ const (
 	// A container has containerGlance to get an address, or containerPatience with wait_for_ip.
 	containerGlance   = 10 * time.Second
 	containerPatience = 2 * time.Minute
-	// addressLife is how long a refresh trusts the addresses that a guest gave since it booted.
-	addressLife = 10 * time.Minute
 )
 
-func hasAgent(g proxmox.Guest) bool { return g.Value("agent").Bool("enabled") }
-
 // answered reports whether a VM's agent had answered when its state was written.
-func answered(state value) bool { return state.has("network_interface_names") }
+func answered(state value) bool { return state.Has("network_interface_names") }
 
 // reports is true of a guest that can be asked for its addresses, and is to be.
 func (t *guestType) reports(g proxmox.Guest, values value) bool {
 	if t.kind == machine.Container {
 		return g.State == machine.Running && len(g.Keys("net")) > 0
 	}
-	return g.State == machine.Running && hasAgent(g) && !values.get("agent.wait_for_ip.disabled").bool()
+	return g.State == machine.Running && pveguest.HasAgent(g) && !values.Get("agent.wait_for_ip.disabled").Bool()
 }
 
 func (t *guestType) refreshAddresses(ctx context.Context, c *dialect.Call, d *schema.ResourceData, g proxmox.Guest, prior value) error {
 	if !t.reports(g, prior) {
 		return t.storeAddresses(c, d, g, nil)
 	}
-	seen, _ := strconv.ParseInt(c.Private.Notes[seenNote], 10, 64) // never, if there is no note
-	age := time.Since(time.Unix(seen, 0))
-	if age < min(g.Uptime, addressLife) {
-		return nil
-	}
-	interfaces, err := driverOf(c).Interfaces(ctx, g)
-	if err != nil && t.reportedAddress(dialect.Of(d)) != "" {
-		// An agent that is busy or restarting says nothing about the addresses.
+	interfaces, news := pveguest.Glance(ctx, c, g, t.reportedAddress(dialect.Of(d)) != "")
+	if !news {
 		return ctx.Err()
 	}
 	return t.storeAddresses(c, d, g, interfaces)
@@ -61,27 +51,23 @@ func (t *guestType) awaitAddresses(ctx context.Context, c *dialect.Call, d *sche
 	return t.storeAddresses(c, d, g, t.await(ctx, c, g, planned))
 }
 
-// await waits for a guest's addresses. A guest that gives none is still made, so that is a warning.
+// await waits for a guest's addresses.
 func (t *guestType) await(ctx context.Context, c *dialect.Call, g proxmox.Guest, planned value) []proxmox.Interface {
 	if !t.reports(g, planned) {
 		return nil
 	}
-	asked, fix := planned.get("agent.wait_for_ip"), "agent.timeout sets how long an apply waits."
-	timeout, _ := time.ParseDuration(cmp.Or(planned.get("agent.timeout").text(), defaultAgentTimeout)) // it has been checked
+	asked, fix := planned.Get("agent.wait_for_ip"), "agent.timeout sets how long an apply waits."
+	timeout, _ := time.ParseDuration(cmp.Or(planned.Get("agent.timeout").Text(), defaultAgentTimeout)) // it has been checked
 	if t.kind == machine.Container {
-		asked, timeout, fix = planned.get("wait_for_ip"), containerGlance, "A later plan asks again."
-		if !asked.isUnset() {
+		asked, timeout, fix = planned.Get("wait_for_ip"), containerGlance, "A later plan asks again."
+		if !asked.IsUnset() {
 			timeout = containerPatience
 		} else if !slices.ContainsFunc(g.Keys("net"), func(key string) bool { return expectsAddress(g, key) }) {
 			return nil
 		}
 	}
-	wait := proxmox.AddressWait{IPv4: asked.get("ipv4").bool(), IPv6: asked.get("ipv6").bool(), Timeout: max(timeout, time.Second)}
-	interfaces, err := driverOf(c).AwaitAddresses(ctx, g, wait)
-	if err != nil {
-		c.Warn(labelOf(g)+" has reported no address", "%s. %s", strings.TrimRight(err.Error(), "."), fix)
-	}
-	return interfaces
+	wait := proxmox.AddressWait{IPv4: asked.Get("ipv4").Bool(), IPv6: asked.Get("ipv6").Bool(), Timeout: timeout}
+	return pveguest.Await(ctx, c, g, wait, fix)
 }
 
 func expectsAddress(g proxmox.Guest, key string) bool {
@@ -90,13 +76,7 @@ func expectsAddress(g proxmox.Guest, key string) bool {
 }
 
 func (t *guestType) storeAddresses(c *dialect.Call, d *schema.ResourceData, g proxmox.Guest, interfaces []proxmox.Interface) error {
-	delete(c.Private.Notes, seenNote)
-	// Only a complete answer is trusted for a while.
-	if slices.ContainsFunc(interfaces, func(nic proxmox.Interface) bool {
-		return slices.ContainsFunc(nic.Addresses, func(p netip.Prefix) bool { return p.Addr().Is4() && p.Addr().IsGlobalUnicast() })
-	}) {
-		c.Private.Notes[seenNote] = fmt.Sprint(time.Now().Unix())
-	}
+	pveguest.NoteAddresses(c, interfaces)
 	if t.kind == machine.Container {
 		return dialect.Store(d, containerAddresses(interfaces))
 	}

@@ -4,13 +4,13 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"time"
 
 	"github.com/hashicorp/terraform-plugin-sdk/v2/helper/schema"
 
 	"github.com/guestform/guestform/internal/machine"
 	"github.com/guestform/guestform/internal/provider/dialect"
+	"github.com/guestform/guestform/internal/provider/pveguest"
 	"github.com/guestform/guestform/internal/proxmox"
 	"github.com/guestform/guestform/internal/proxmox/api"
 	"github.com/guestform/guestform/internal/reconcile"
@@ -18,17 +18,17 @@ import (
 
 // creation returns the planned guest in the driver's terms.
 func (t *guestType) creation(ctx context.Context, c *dialect.Call) (*change, error) {
-	planned := value{c.Change.Planned}
-	clone, archive := planned.get("clone"), planned.get("operating_system.template_file_id")
-	source := proxmox.Source{Archive: archive.text(), Unknown: isOpen(clone) || archive.isUnknown()}
+	planned := dialect.TreeOf(c.Change.Planned)
+	clone, archive := planned.Get("clone"), planned.Get("operating_system.template_file_id")
+	source := proxmox.Source{Archive: archive.Text(), Unknown: clone.IsOpen() || archive.IsUnknown()}
 	var original proxmox.Guest
-	if id := clone.get("vm_id").int(); id != 0 {
-		source.Clone = &proxmox.Clone{VMID: id, Node: clone.get("node_name").text(), Linked: clone.get("full").raw == false, Storage: clone.get("datastore_id").text()}
+	if id := clone.Get("vm_id").Int(); id != 0 {
+		source.Clone = &proxmox.Clone{VMID: id, Node: clone.Get("node_name").Text(), Linked: clone.Get("full").Raw == false, Storage: clone.Get("datastore_id").Text()}
 		var err error
 		// The driver explains an original that is missing, which the same apply may also make yet.
-		if original, err = driverOf(c).ReadGuest(ctx, proxmox.Ref{VMID: id, Kind: t.kind}); err != nil && !errors.Is(err, machine.ErrNotFound) {
+		if original, err = pveguest.Driver(c).ReadGuest(ctx, proxmox.Ref{VMID: id, Kind: t.kind}); err != nil && !errors.Is(err, machine.ErrNotFound) {
 			return nil, machine.Argf("clone.0.vm_id", "cannot read the template, guest %d: %w", id, err)
-		} else if err == nil && planned.get("unprivileged").bool() && !original.Config.Bool("unprivileged") {
+		} else if err == nil && planned.Get("unprivileged").Bool() && !original.Config.Bool("unprivileged") {
 			return nil, machine.Argf("unprivileged", "container %d is privileged, and so is each clone of it: clone an unprivileged one, or remove unprivileged", id)
 		}
 	}
@@ -36,9 +36,9 @@ func (t *guestType) creation(ctx context.Context, c *dialect.Call) (*change, err
 	if err != nil {
 		return nil, err
 	}
-	if account := planned.get("initialization.user_account"); t.kind == machine.Container {
+	if account := planned.Get("initialization.user_account"); t.kind == machine.Container {
 		source.Params = api.Params{}
-		for param, text := range map[string]string{"password": account.get("password").text(), "ssh-public-keys": arg{shape: isList, separator: "\n"}.textOf(account.get("keys"))} {
+		for param, text := range map[string]string{"password": account.Get("password").Text(), "ssh-public-keys": arg{shape: isList, separator: "\n"}.textOf(account.Get("keys"))} {
 			if text != "" {
 				source.Params[param] = text
 			}
@@ -51,8 +51,8 @@ func (t *guestType) creation(ctx context.Context, c *dialect.Call) (*change, err
 
 // alteration returns the planned change in the driver's terms.
 func (t *guestType) alteration(ctx context.Context, c *dialect.Call, ref proxmox.Ref) (*change, error) {
-	prior, planned := value{c.Change.Prior}, value{c.Change.Planned}
-	live, err := driverOf(c).ReadGuest(ctx, ref)
+	prior, planned := dialect.TreeOf(c.Change.Prior), dialect.TreeOf(c.Change.Planned)
+	live, err := pveguest.Driver(c).ReadGuest(ctx, ref)
 	if err != nil {
 		return nil, err
 	}
@@ -61,7 +61,7 @@ func (t *guestType) alteration(ctx context.Context, c *dialect.Call, ref proxmox
 		return nil, err
 	}
 	t.complete(c, asked, planned, live)
-	if asked.Migrate = planned.get("node_name").text() != "" && !planned.get("node_name").equal(prior.get("node_name")); !asked.Migrate {
+	if asked.Migrate = planned.Get("node_name").Text() != "" && !planned.Get("node_name").Equal(prior.Get("node_name")); !asked.Migrate {
 		asked.Nodes = nil
 	}
 	return asked, nil
@@ -69,18 +69,18 @@ func (t *guestType) alteration(ctx context.Context, c *dialect.Call, ref proxmox
 
 // complete adds what is not a key.
 func (t *guestType) complete(c *dialect.Call, asked *change, planned value, live proxmox.Guest) {
-	if node := planned.get("node_name").text(); node != "" {
+	if node := planned.Get("node_name").Text(); node != "" {
 		asked.Nodes = []string{node}
 	}
 	if asked.Template {
 		asked.Power = proxmox.PowerOff
-	} else if planned.get("started").bool() {
+	} else if planned.Get("started").Bool() {
 		asked.Power = proxmox.PowerOn
 	}
-	if planned.get("reboot_after_update").raw == false {
+	if planned.Get("reboot_after_update").Raw == false {
 		asked.Restart = proxmox.RestartLater
 	}
-	asked.Shutdown = t.grace(planned, hasAgent(live) && answered(value{c.Change.Prior}))
+	asked.Shutdown = t.grace(planned, pveguest.HasAgent(live) && answered(dialect.TreeOf(c.Change.Prior)))
 	for slot, image := range asked.images {
 		disk := asked.Disks[slot]
 		disk.Import = func(ctx context.Context, node string, vmid int) (string, error) {
@@ -93,7 +93,7 @@ func (t *guestType) complete(c *dialect.Call, asked *change, planned value, live
 // limit adds up the timeouts with these names.
 func limit(values value, names ...string) (sum time.Duration) {
 	for _, name := range names {
-		sum += time.Duration(values.get("timeout_"+name).int()) * time.Second
+		sum += time.Duration(values.Get("timeout_"+name).Int()) * time.Second
 	}
 	return sum
 }
@@ -111,18 +111,11 @@ func (t *guestType) grace(values value, listens bool) time.Duration {
 
 // within bounds work by the timeouts with these names, and says so if they run out.
 func within(ctx context.Context, values value, names []string, work func(context.Context) error) error {
-	bound := limit(values, names...)
-	bounded, cancel := context.WithTimeout(ctx, bound)
-	defer cancel()
-	err := work(bounded)
-	if err != nil && ctx.Err() == nil && bounded.Err() != nil {
-		return fmt.Errorf("%w. It had %s: raise timeout_%s if it needs longer", err, bound, names[0])
-	}
-	return err
+	return pveguest.Within(ctx, limit(values, names...), "timeout_"+names[0], work)
 }
 
 func (t *guestType) create(ctx context.Context, c *dialect.Call, d *schema.ResourceData) error {
-	planned := value{c.Change.Planned}
+	planned := dialect.TreeOf(c.Change.Planned)
 	asked, err := t.creation(ctx, c)
 	if err != nil {
 		return err
@@ -133,10 +126,10 @@ func (t *guestType) create(ctx context.Context, c *dialect.Call, d *schema.Resou
 	}
 	var g proxmox.Guest
 	err = within(ctx, planned, timeouts, func(ctx context.Context) (err error) {
-		g, err = driverOf(c).CreateGuest(ctx, asked.Desired)
+		g, err = pveguest.Driver(c).CreateGuest(ctx, asked.Desired)
 		return err
 	})
-	if err == nil && planned.get("reboot").bool() && g.State == machine.Running {
+	if err == nil && planned.Get("reboot").Bool() && g.State == machine.Running {
 		g, err = t.reboot(ctx, c, g, planned)
 	}
 	if g.ID == "" {
@@ -153,7 +146,7 @@ func (t *guestType) reboot(ctx context.Context, c *dialect.Call, g proxmox.Guest
 	interfaces := t.await(ctx, c, g, planned)
 	want := proxmox.Desired{Kind: t.kind, Power: proxmox.PowerOn, RestartFor: []string{"reboot"}, Shutdown: t.grace(planned, len(interfaces) > 0)}
 	err := within(ctx, planned, []string{"reboot", "shutdown_vm"}, func(ctx context.Context) error {
-		restarted, _, err := driverOf(c).UpdateGuest(ctx, proxmox.Ref{ID: g.ID, VMID: g.VMID, Kind: t.kind}, want)
+		restarted, _, err := pveguest.Driver(c).UpdateGuest(ctx, proxmox.Ref{ID: g.ID, VMID: g.VMID, Kind: t.kind}, want)
 		if restarted.ID != "" {
 			g = restarted
 		}
@@ -164,9 +157,9 @@ func (t *guestType) reboot(ctx context.Context, c *dialect.Call, g proxmox.Guest
 
 // sealPassword notes the cloud-init password that the VM now has.
 func (t *guestType) sealPassword(c *dialect.Call, planned value) {
-	password := planned.get(passwordPath).text()
+	password := planned.Get(passwordPath).Text()
 	if password == maskedPassword && c.Private.Notes[passwordNote] == "" {
-		password = value{c.Change.Config}.get(passwordPath).text()
+		password = dialect.TreeOf(c.Change.Config).Get(passwordPath).Text()
 	}
 	if password == "" {
 		delete(c.Private.Notes, passwordNote)
@@ -176,7 +169,7 @@ func (t *guestType) sealPassword(c *dialect.Call, planned value) {
 }
 
 func (t *guestType) update(ctx context.Context, c *dialect.Call, d *schema.ResourceData) error {
-	planned, ref := value{c.Change.Planned}, t.ref(c.Private.Identity, dialect.Before(d))
+	planned, ref := dialect.TreeOf(c.Change.Planned), t.ref(c.Private.Identity, dialect.Before(d))
 	asked, err := t.alteration(ctx, c, ref)
 	if err != nil {
 		return err
@@ -194,7 +187,7 @@ func (t *guestType) update(ctx context.Context, c *dialect.Call, d *schema.Resou
 	var g proxmox.Guest
 	var done machine.Plan
 	err = within(ctx, planned, timeouts, func(ctx context.Context) (err error) {
-		g, done, err = driverOf(c).UpdateGuest(ctx, ref, asked.Desired)
+		g, done, err = pveguest.Driver(c).UpdateGuest(ctx, ref, asked.Desired)
 		return err
 	})
 	if c.WarnOf(done.Notes); g.ID != "" {
@@ -206,7 +199,7 @@ func (t *guestType) update(ctx context.Context, c *dialect.Call, d *schema.Resou
 	t.sealPassword(c, planned)
 	if err := t.store(c, d, g, planned, false); err != nil {
 		return err
-	} else if planned.get(t.addresses[1]).isUnknown() {
+	} else if planned.Get(t.addresses[1]).IsUnknown() {
 		return t.awaitAddresses(ctx, c, d, g, planned)
 	} else if done.Boots && t.reportedAddress(dialect.Before(d)) != "" {
 		// What depends on the guest finds it up. The plan has promised its old addresses.
@@ -216,17 +209,17 @@ func (t *guestType) update(ctx context.Context, c *dialect.Call, d *schema.Resou
 }
 
 func (t *guestType) delete(ctx context.Context, c *dialect.Call, d *schema.ResourceData) error {
-	prior, ref := value{c.Change.Prior}, t.ref(c.Private.Identity, dialect.Of(d))
+	prior, ref := dialect.TreeOf(c.Change.Prior), t.ref(c.Private.Identity, dialect.Of(d))
 	removal, timeouts := proxmox.Removal{Shutdown: t.grace(prior, true)}, []string{"delete", "update"}
 	if t.kind == machine.VM {
-		removal.KeepJobs, removal.Unreferenced = !prior.get("purge_on_destroy").bool(), prior.get("delete_unreferenced_disks_on_destroy").bool()
+		removal.KeepJobs, removal.Unreferenced = !prior.Get("purge_on_destroy").Bool(), prior.Get("delete_unreferenced_disks_on_destroy").Bool()
 		timeouts = []string{"stop_vm", "shutdown_vm"}
 		// Without an agent that answers, nothing may come of asking.
-		if prior.get("stop_on_destroy").bool() || !answered(prior) && !prior.get("agent.enabled").bool() {
+		if prior.Get("stop_on_destroy").Bool() || !answered(prior) && !prior.Get("agent.enabled").Bool() {
 			removal.Shutdown = 0
 		} else {
 			removal.Shutdown = t.grace(prior, answered(prior))
 		}
 	}
-	return within(ctx, prior, timeouts, func(ctx context.Context) error { return driverOf(c).DeleteGuest(ctx, ref, removal) })
+	return within(ctx, prior, timeouts, func(ctx context.Context) error { return pveguest.Driver(c).DeleteGuest(ctx, ref, removal) })
 }

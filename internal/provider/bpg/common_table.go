@@ -33,7 +33,7 @@ func seconds(name string, def int) arg { return whole(name).or(def).between(0, m
 
 func description(stored func(string) string) arg {
 	return text("description").or("").in("description").means(vmNotes).spelt(vmNotes, stored).declared(func(f dialect.Field) dialect.Field {
-		return f.With(func(s *schema.Schema) { s.StateFunc = func(v any) string { return stored(value{v}.text()) } })
+		return f.With(func(s *schema.Schema) { s.StateFunc = func(v any) string { return stored(dialect.TreeOf(v).Text()) } })
 	})
 }
 

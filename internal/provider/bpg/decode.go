@@ -3,6 +3,8 @@ package bpg
 import (
 	"cmp"
 	"slices"
+
+	"github.com/guestform/guestform/internal/provider/dialect"
 )
 
 // decoder reads a guest into a state. What the state has so far decides how much is read:
@@ -16,15 +18,15 @@ type decoder struct {
 func (d decoder) decode(rows []arg, prior value) map[string]any {
 	read := map[string]any{}
 	for _, a := range rows {
-		was := prior.get(a.name)
+		was := prior.Get(a.name)
 		switch {
 		case !a.isBound(), d.clone && a.isInherited(was):
 		case a.shape == isBlock:
-			read[a.name] = listOf(d.blocks(a, was.items(), "")).raw
+			read[a.name] = dialect.ListOf(d.blocks(a, was.Items(), "")).Raw
 		case a.shape == isText && d.live.keys[a.key] == nil && a.has(computed):
-		case a.shape == isText && a.has(onceSet) && was.isUnset() && !d.importing:
+		case a.shape == isText && a.has(onceSet) && was.IsUnset() && !d.importing:
 		default:
-			read[a.name] = d.scalar(a, was, a.key).raw
+			read[a.name] = d.scalar(a, was, a.key).Raw
 		}
 	}
 	return read
@@ -32,13 +34,13 @@ func (d decoder) decode(rows []arg, prior value) map[string]any {
 
 func (d decoder) scalar(a arg, was value, key string) value {
 	kept := a.parse(a.textOf(was))
-	if a.shape == isList && !isOpen(was) {
+	if a.shape == isList && !was.IsOpen() {
 		// An element may hold the separator.
-		kept = listOf(was.items())
+		kept = dialect.ListOf(was.Items())
 	}
 	unwritten := !a.has(computed) && a.written(was) == ""
 	switch {
-	case !a.isBound(), a.has(born), !a.fits(key), a.option == formatOption && was.text() != "" && d.live.keys[key].Bool(blockOption):
+	case !a.isBound(), a.has(born), !a.fits(key), a.option == formatOption && was.Text() != "" && d.live.keys[key].Bool(blockOption):
 		return kept
 	case unwritten && !d.importing && (a.has(onceSet) || d.clone && a.option == wholeValue && !a.has(always)):
 		return kept
@@ -54,7 +56,7 @@ func (d decoder) scalar(a arg, was value, key string) value {
 	}
 	now := a.parse(text)
 	// A disk of under 1 GiB has no size that the state can hold.
-	if a.alike(was, now) && a.read == nil || a.shape == isList && a.alike(was, now) || a.option == sizeOption && now.raw == 0 {
+	if a.alike(was, now) && a.read == nil || a.shape == isList && a.alike(was, now) || a.option == sizeOption && now.Raw == 0 {
 		return kept
 	}
 	return now
@@ -64,7 +66,7 @@ func (d decoder) scalar(a arg, was value, key string) value {
 func (d decoder) object(a arg, was value, key string) (now value, notable bool) {
 	object := map[string]any{}
 	for _, inner := range a.args {
-		v := was.get(inner.name)
+		v := was.Get(inner.name)
 		switch {
 		case inner.shape != isBlock && a.speaker(inner, was) != inner.name:
 			v = inner.parse(inner.textOf(v))
@@ -72,12 +74,12 @@ func (d decoder) object(a arg, was value, key string) (now value, notable bool) 
 			v = d.scalar(inner, v, cmp.Or(inner.key, key))
 			notable = notable || inner.isBound() && !inner.isDefault(v) && !inner.has(computed) && (d.importing || !inner.has(quiet))
 		case inner.isBound():
-			v = listOf(d.blocks(inner, v.items(), key))
-			notable = notable || !v.isUnset()
+			v = dialect.ListOf(d.blocks(inner, v.Items(), key))
+			notable = notable || !v.IsUnset()
 		}
-		object[inner.name] = v.raw
+		object[inner.name] = v.Raw
 	}
-	return value{object}, notable
+	return dialect.TreeOf(object), notable
 }
 
 // speaker names the argument that inner's key is read into. Where a block has an older
@@ -86,7 +88,7 @@ func (a arg) speaker(inner arg, item value) string {
 	twins := slices.DeleteFunc(slices.Clone(a.args), func(other arg) bool { return other.key != inner.key || other.option != inner.option })
 	if !inner.isBound() || len(twins) < 2 {
 		return inner.name
-	} else if older, newer := twins[0].name, twins[1].name; item.get(older).isUnset() || !item.get(newer).isUnset() {
+	} else if older, newer := twins[0].name, twins[1].name; item.Get(older).IsUnset() || !item.Get(newer).IsUnset() {
 		return newer
 	}
 	return twins[0].name
@@ -103,7 +105,7 @@ func (d decoder) blocks(a arg, was []value, outer string) []value {
 	var items []value
 	shown := 0
 	for i := range count {
-		key, prior := cmp.Or(d.live.slot(a, i), outer), listOf(was).item(i)
+		key, prior := cmp.Or(d.live.slot(a, i), outer), dialect.ListOf(was).Item(i)
 		present, listed := d.live.keys[key] != nil, i < len(was)
 		now, notable := d.object(a, prior, key)
 		switch {
@@ -125,8 +127,8 @@ func (d decoder) blocks(a arg, was []value, outer string) []value {
 }
 
 func (a arg) switched(item value, on bool) value {
-	if _, has := item.attributes()["enabled"]; has {
-		return item.with("enabled", value{on})
+	if _, has := item.Attributes()["enabled"]; has {
+		return item.With("enabled", dialect.TreeOf(on))
 	}
 	return item
 }
@@ -134,8 +136,8 @@ func (a arg) switched(item value, on bool) value {
 // known returns a block with zero in place of what a plan has left open.
 func known(a arg, item value) value {
 	for _, inner := range a.args {
-		if item.get(inner.name).isUnknown() {
-			item = item.with(inner.name, inner.parse(""))
+		if item.Get(inner.name).IsUnknown() {
+			item = item.With(inner.name, inner.parse(""))
 		}
 	}
 	return item
@@ -152,9 +154,9 @@ func (d decoder) named(a arg, was []value) (items []value) {
 	}
 	for i, key := range keys {
 		if slices.Contains(all, key) {
-			now, _ := d.object(a, listOf(was).item(i), key)
+			now, _ := d.object(a, dialect.ListOf(was).Item(i), key)
 			if a.naming.place == nil {
-				now = now.with(a.naming.by, value{key})
+				now = now.With(a.naming.by, dialect.TreeOf(key))
 			}
 			items = append(items, now)
 		}

@@ -10,6 +10,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/guestform/guestform/internal/machine"
+	"github.com/guestform/guestform/internal/provider/pveguest"
 	"github.com/guestform/guestform/internal/proxmox"
 	"github.com/guestform/guestform/internal/proxmox/api"
 )
@@ -36,21 +37,21 @@ type change struct {
 
 // translate returns the keys that differ between two sets of values. prior is null for a new guest.
 func (t *guestType) translate(prior, planned value, live proxmox.Guest) (*change, error) {
-	c := &change{live: viewOf(live, prior, planned), images: map[string]string{}, isNew: prior.isNull(), cloned: !planned.get("clone").isUnset()}
-	c.Desired = proxmox.Desired{Kind: t.kind, Set: map[string]string{}, Disks: map[string]proxmox.Disk{}, Template: planned.get("template").bool()}
+	c := &change{live: viewOf(live, prior, planned), images: map[string]string{}, isNew: prior.IsNull(), cloned: !planned.Get("clone").IsUnset()}
+	c.Desired = proxmox.Desired{Kind: t.kind, Set: map[string]string{}, Disks: map[string]proxmox.Disk{}, Template: planned.Get("template").Bool()}
 	rows := t.rows
 	c.blind = c.cloned && live.Config == nil
 	if c.before = (&encoding{}); !c.isNew {
-		if c.cloned && !prior.has("clone") {
+		if c.cloned && !prior.Has("clone") {
 			prior = disown(rows, prior, planned, true)
 		}
 		c.before = encode(rows, withImplied(rows, prior, func(string) bool { return !c.cloned }), c.live)
-		c.Template = c.Template || c.cloned && !prior.get("template").bool() && live.Config.Bool("template")
+		c.Template = c.Template || c.cloned && !prior.Get("template").Bool() && live.Config.Bool("template")
 		c.VMID = live.VMID
-	} else if c.VMID = max(planned.get("vm_id").int(), 0); c.cloned {
+	} else if c.VMID = max(planned.Get("vm_id").Int(), 0); c.cloned {
 		rows, c.live.gaps = ownRows(rows, planned), true
 	}
-	c.want = encode(rows, withImplied(rows, planned, func(name string) bool { return !c.cloned || prior.has(name) }), c.live)
+	c.want = encode(rows, withImplied(rows, planned, func(name string) bool { return !c.cloned || prior.Has(name) }), c.live)
 
 	keys := slices.Concat(slices.Collect(maps.Keys(c.before.keys)), slices.Collect(maps.Keys(c.want.keys)))
 	for _, key := range slices.Compact(slices.Sorted(slices.Values(keys))) {
@@ -130,11 +131,11 @@ func over(live api.Object, was, now setting) setting {
 // dropInherited removes from a new clone what its own arguments take the place of.
 func (c *change) dropInherited(rows []arg, planned value) {
 	for _, a := range rows {
-		keys, v := []string{a.key}, planned.get(a.name)
+		keys, v := []string{a.key}, planned.Get(a.name)
 		if a.shape == isBlock {
 			keys = c.live.family(strings.TrimSuffix(a.key, "#"))
 		}
-		if !a.has(exclusive) || v.isUnknown() || a.shape == isBlock && v.isUnset() && !a.has(computed) {
+		if !a.has(exclusive) || v.IsUnknown() || a.shape == isBlock && v.IsUnset() && !a.has(computed) {
 			continue
 		}
 		for _, key := range keys {
@@ -149,7 +150,7 @@ func (c *change) dropInherited(rows []arg, planned value) {
 // defaultBootOrder tries the CD-ROM, the first disk of each bus, and the network.
 func (c *change) defaultBootOrder(planned value) {
 	var order []string
-	cdrom := planned.get("cdrom.interface").text()
+	cdrom := planned.Get("cdrom.interface").Text()
 	for key, disk := range c.Disks {
 		if key != cdrom && !disk.CloudInit && bootDrives.MatchString(key) {
 			order = append(order, key)
@@ -183,3 +184,6 @@ func (c *change) argumentOf(name string) string {
 	}
 	return name
 }
+
+// blame points the driver's faults at the arguments behind them.
+func (c *change) blame(err error) error { return pveguest.Naming(c.argumentOf).Blame(err) }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/guestform/guestform/internal/machine"
 	"github.com/guestform/guestform/internal/provider/dialect"
+	"github.com/guestform/guestform/internal/provider/pveguest"
 	"github.com/guestform/guestform/internal/proxmox"
 	"github.com/guestform/guestform/internal/proxmox/api"
 )
@@ -51,7 +52,7 @@ func downloadResource() *dialect.Resource {
 		Rewrite: planDownload, Create: download, Read: readDownload, Delete: deleteFile, Import: importFile,
 		Plan: func(ctx context.Context, c *dialect.Call, d *schema.ResourceDiff) (machine.Plan, error) {
 			if f, _ := downloadOf(dialect.Of(d)); d.Id() == "" && f.Node != "" && f.Storage != "" && f.Content != "" {
-				return machine.Plan{}, driverOf(c).CheckFile(ctx, f)
+				return machine.Plan{}, pveguest.Driver(c).CheckFile(ctx, f)
 			}
 			return machine.Plan{}, nil
 		},
@@ -93,12 +94,12 @@ func download(ctx context.Context, c *dialect.Call, d *schema.ResourceData) erro
 	defer cancel()
 	f, from := downloadOf(v)
 	if f.Name == "" {
-		facts, err := driverOf(c).InspectURL(ctx, f.Node, from)
+		facts, err := pveguest.Driver(c).InspectURL(ctx, f.Node, from)
 		if f.Name = facts["filename"]; err != nil || f.Name == "" {
 			return cmp.Or(err, machine.Argf("file_name", "the URL's server gives the file no name: set file_name"))
 		}
 	}
-	entry, err := driverOf(c).DownloadFile(ctx, f, from)
+	entry, err := pveguest.Driver(c).DownloadFile(ctx, f, from)
 	switch {
 	case errors.Is(err, proxmox.ErrFileExists):
 		return fmt.Errorf("%w, and is not this resource's. Set overwrite_unmanaged = true to download it again, or choose another file_name", err)
@@ -116,7 +117,7 @@ func readDownload(ctx context.Context, c *dialect.Call, d *schema.ResourceData) 
 	if err != nil {
 		return err
 	}
-	entry, err := driverOf(c).FindFile(ctx, f)
+	entry, err := pveguest.Driver(c).FindFile(ctx, f)
 	if err != nil {
 		return err
 	}
@@ -125,7 +126,7 @@ func readDownload(ctx context.Context, c *dialect.Call, d *schema.ResourceData) 
 	// Unpacked, or listed by its virtual size, a file is not as long as its download.
 	if v.Bool("overwrite") && from.URL != "" && from.Options["compression"] == "" && (f.Content != "import" || entry["format"] == "raw" || entry["format"] == "ova") {
 		delete(c.Private.Notes, outdated)
-		if facts, err := driverOf(c).InspectURL(ctx, f.Node, from); err != nil && !errors.Is(err, proxmox.ErrOffline) {
+		if facts, err := pveguest.Driver(c).InspectURL(ctx, f.Node, from); err != nil && !errors.Is(err, proxmox.ErrOffline) {
 			c.Warn("The URL of "+f.Volume()+" does not answer", "The file is kept. overwrite = false stops asking. %v", err)
 		} else if facts.Int("size") > 0 && facts.Int("size") != size {
 			c.Private.Notes[outdated] = fmt.Sprintf("It has %d bytes, and the file at its URL now %d.", size, facts.Int("size"))

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/guestform/guestform/internal/provider/dialect"
 	"github.com/guestform/guestform/internal/proxmox/api"
 )
 
@@ -63,7 +64,7 @@ func encode(rows []arg, values value, live view) *encoding {
 
 func (e *encoding) rows(rows []arg, object value, key, prefix string) {
 	for _, a := range rows {
-		switch v := object.get(a.name); {
+		switch v := object.Get(a.name); {
 		case !a.isBound() || a.has(output):
 		case a.shape == isBlock:
 			e.blocks(a, v, key, prefix+a.name)
@@ -74,10 +75,10 @@ func (e *encoding) rows(rows []arg, object value, key, prefix string) {
 }
 
 func (e *encoding) blocks(a arg, v value, outer, path string) {
-	e.partial = e.partial || v.isUnknown() && !a.has(computed)
-	items := v.items()
+	e.partial = e.partial || v.IsUnknown() && !a.has(computed)
+	items := v.Items()
 	for i, key := range e.live.slots(a, items) {
-		if a.naming != nil && items[i].get(a.naming.by).isUnknown() {
+		if a.naming != nil && items[i].Get(a.naming.by).IsUnknown() {
 			e.partial = true
 			continue
 		} else if a.isOff(items[i]) {
@@ -103,7 +104,7 @@ func (e *encoding) scalar(a arg, v value, key, path string) {
 	}
 	e.edit(key, path, func(s *setting) {
 		s.known = append(s.known, a.option)
-		s.open = s.open || isOpen(v) && !a.has(computed)
+		s.open = s.open || v.IsOpen() && !a.has(computed)
 		if text := a.written(v); text != "" {
 			s.options[a.option] = text
 		}
@@ -114,7 +115,7 @@ func (e *encoding) scalar(a arg, v value, key, path string) {
 func (a arg) written(v value) string {
 	text := a.textOf(v)
 	switch {
-	case isOpen(v), a.has(computed) && (v.isNull() || a.shape == isWhole && text == "0"), text == "":
+	case v.IsOpen(), a.has(computed) && (v.IsNull() || a.shape == isWhole && text == "0"), text == "":
 		return a.fallback
 	case a.has(lazy) && a.isDefault(v):
 		return ""
@@ -136,8 +137,8 @@ func (e *encoding) edit(key, path string, change func(*setting)) {
 // withImplied returns values with the blocks that count as given where they are left out.
 func withImplied(rows []arg, values value, applies func(name string) bool) value {
 	for _, a := range rows {
-		if a.has(implied) && values.get(a.name).isUnset() && applies(a.name) {
-			values = values.with(a.name, listOf([]value{{map[string]any{}}}))
+		if a.has(implied) && values.Get(a.name).IsUnset() && applies(a.name) {
+			values = values.With(a.name, dialect.ListOf([]value{dialect.TreeOf(map[string]any{})}))
 		}
 	}
 	return values
@@ -145,10 +146,10 @@ func withImplied(rows []arg, values value, applies func(name string) bool) value
 
 // isInherited reports whether a clone with this value of a top-level argument keeps its template's.
 func (a arg) isInherited(v value) bool {
-	return a.shape != isBlock && !a.has(always|computed) && !isOpen(v) && a.isDefault(v)
+	return a.shape != isBlock && !a.has(always|computed) && !v.IsOpen() && a.isDefault(v)
 }
 
 // ownRows returns those rows that a new clone does not leave to its template.
 func ownRows(rows []arg, values value) []arg {
-	return slices.DeleteFunc(slices.Clone(rows), func(a arg) bool { return a.isInherited(values.get(a.name)) })
+	return slices.DeleteFunc(slices.Clone(rows), func(a arg) bool { return a.isInherited(values.Get(a.name)) })
 }

@@ -16,6 +16,7 @@ import (
 
 	"github.com/guestform/guestform/internal/machine"
 	"github.com/guestform/guestform/internal/provider/dialect"
+	"github.com/guestform/guestform/internal/provider/pveguest"
 	"github.com/guestform/guestform/internal/proxmox"
 )
 
@@ -112,7 +113,7 @@ func checkUpload(ctx context.Context, c *dialect.Call, d *schema.ResourceDiff) (
 	}
 	var faults machine.Faults
 	faults.Add(err)
-	faults.Add(driverOf(c).CheckFile(ctx, f))
+	faults.Add(pveguest.Driver(c).CheckFile(ctx, f))
 	return plan, faults.Err()
 }
 
@@ -140,7 +141,7 @@ func uploadFile(ctx context.Context, c *dialect.Call, d *schema.ResourceData) er
 	}
 	defer source.close()
 	u.Data = source.data
-	replaced, err := driverOf(c).UploadFile(ctx, f, u)
+	replaced, err := pveguest.Driver(c).UploadFile(ctx, f, u)
 	switch {
 	case errors.Is(err, proxmox.ErrFileExists):
 		return fmt.Errorf("%w. Set overwrite = true, or manage it with: guestform import ADDRESS %s/%s", err, f.Node, f.Volume())
@@ -167,7 +168,7 @@ func readFile(ctx context.Context, c *dialect.Call, d *schema.ResourceData) erro
 	if err != nil {
 		return err
 	}
-	entry, err := driverOf(c).FindFile(ctx, f)
+	entry, err := pveguest.Driver(c).FindFile(ctx, f)
 	if err != nil {
 		return err
 	}
@@ -182,7 +183,7 @@ func deleteFile(ctx context.Context, c *dialect.Call, d *schema.ResourceData) er
 	if err != nil {
 		return err
 	}
-	return driverOf(c).DeleteFile(ctx, f)
+	return pveguest.Driver(c).DeleteFile(ctx, f)
 }
 
 func importFile(_ context.Context, _ *dialect.Call, d *schema.ResourceData) error {

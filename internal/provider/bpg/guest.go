@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -14,6 +13,7 @@ import (
 
 	"github.com/guestform/guestform/internal/machine"
 	"github.com/guestform/guestform/internal/provider/dialect"
+	"github.com/guestform/guestform/internal/provider/pveguest"
 	"github.com/guestform/guestform/internal/proxmox"
 	"github.com/guestform/guestform/internal/size"
 )
@@ -26,8 +26,6 @@ const (
 	convertedNote = "converted"
 	// passwordNote is the seal of the cloud-init password, which Proxmox does not give back.
 	passwordNote = "password"
-	// seenNote is when the guest last gave its addresses, in Unix seconds.
-	seenNote = "seen"
 )
 
 // guestType is the resource type of VMs, or that of containers.
@@ -82,7 +80,7 @@ func (t *guestType) view(v dialect.Values) dialect.Guest {
 	}
 	for i, mount := range v.Blocks("mount_point") {
 		if _, _, allocates := allocation(mount.Text("volume")); allocates || strings.Contains(mount.Text("volume"), "-"+g.ID+"-") {
-			g.Disks[fmt.Sprint("mp", i)] = bytesOf(mount.Text("size"))
+			g.Disks[fmt.Sprint("mp", i)] = pveguest.Bytes(mount.Text("size"))
 		}
 	}
 	for i, device := range v.Blocks(t.nics) {
@@ -106,15 +104,7 @@ func (t *guestType) view(v dialect.Values) dialect.Guest {
 
 // ref returns what a state knows of its guest.
 func (t *guestType) ref(identity string, v dialect.Values) proxmox.Ref {
-	g := t.view(v)
-	ref := proxmox.Ref{ID: identity, Kind: t.kind, Name: g.Name, UUID: v.Text("smbios.uuid"), Pool: v.Text("pool_id")}
-	ref.VMID, _ = strconv.Atoi(g.ID) // the driver refuses zero
-	for _, nic := range g.NICs {
-		if nic.MAC != "" {
-			ref.MACs = append(ref.MACs, nic.MAC)
-		}
-	}
-	return ref
+	return pveguest.Ref(identity, t.kind, t.view(v), v.Text("smbios.uuid"), v.Text("pool_id"))
 }
 
 func (t *guestType) identify(ctx context.Context, driver machine.Driver, v dialect.Values) (string, error) {
@@ -133,31 +123,26 @@ func (t *guestType) takeIn(_ context.Context, _ *dialect.Call, d *schema.Resourc
 }
 
 func (t *guestType) read(ctx context.Context, c *dialect.Call, d *schema.ResourceData) error {
-	prior, ref := value{c.Change.Prior}, t.ref(c.Private.Identity, dialect.Of(d))
-	g, err := driverOf(c).ReadGuest(ctx, ref)
-	if errors.Is(err, proxmox.ErrRecycled) {
-		c.Warn(fmt.Sprintf("Guest %d is gone", ref.VMID), "%v", err)
-	}
+	prior, ref := dialect.TreeOf(c.Change.Prior), t.ref(c.Private.Identity, dialect.Of(d))
+	g, err := pveguest.Refresh(ctx, c, ref)
 	if err != nil {
 		return err
 	}
 	c.Private.Incomplete = g.Incomplete
 	noteConversion(c, prior, g)
 	// Only the start of an import lacks it. A state that is recovered has the planned values.
-	importing := prior.get("node_name").isUnset()
+	importing := prior.Get("node_name").IsUnset()
 	if importing {
 		c.Private.Notes[importedNote] = "yes"
-		prior = prior.with("node_name", value{g.Node})
-	} else if node := prior.get("node_name").text(); node != g.Node {
-		c.Warn(fmt.Sprintf("%s has moved to %s", labelOf(g), g.Node), "Its node_name is %q. It is managed where it is now, and stays there. "+
-			"Set node_name = %q to end this warning; any other new value migrates it.", node, g.Node)
+		prior = prior.With("node_name", dialect.TreeOf(g.Node))
 	}
+	pveguest.WarnIfMoved(c, g, "node_name", prior.Get("node_name").Text())
 	return errors.Join(t.store(c, d, g, prior, importing), t.refreshAddresses(ctx, c, d, g, prior))
 }
 
 // noteConversion keeps a plan from taking a container's own change for an edit, which would replace it.
 func noteConversion(c *dialect.Call, prior value, g proxmox.Guest) {
-	if prior.get("unprivileged").bool() != g.Config.Bool("unprivileged") {
+	if prior.Get("unprivileged").Bool() != g.Config.Bool("unprivileged") {
 		c.Private.Notes[convertedNote] = "yes"
 	}
 }
@@ -173,41 +158,11 @@ func (t *guestType) store(c *dialect.Call, d *schema.ResourceData, g proxmox.Gue
 }
 
 func (t *guestType) attributes(g proxmox.Guest, shape value, importing bool) map[string]any {
-	read := decoder{live: viewOf(g, shape), clone: shape.has("clone"), importing: importing}.decode(t.rows, shape)
-	read["vm_id"], read["node_name"] = g.VMID, shape.get("node_name").raw
+	read := decoder{live: viewOf(g, shape), clone: shape.Has("clone"), importing: importing}.decode(t.rows, shape)
+	read["vm_id"], read["node_name"] = g.VMID, shape.Get("node_name").Raw
 	if g.Config.Bool("template") && t.kind == machine.VM {
 		// A template never runs, whatever started says.
 		delete(read, "started")
 	}
 	return read
-}
-
-func labelOf(g proxmox.Guest) string {
-	what := map[machine.Kind]string{machine.VM: "VM", machine.Container: "Container"}[g.Kind]
-	if g.Name() == "" {
-		return fmt.Sprint(what, " ", g.VMID)
-	}
-	return fmt.Sprintf("%s %d (%s)", what, g.VMID, g.Name())
-}
-
-// blame points the driver's faults at the arguments behind them.
-func (c *change) blame(err error) error {
-	var faults machine.Faults
-	for _, fault := range machine.Split(err) {
-		if name := machine.Blamed(fault); name != "" {
-			fault = &machine.ArgError{Arg: c.argumentOf(name), Err: fault}
-		}
-		faults.Add(fault)
-	}
-	return faults.Err()
-}
-
-// arguments returns the top-level arguments behind the driver's names.
-func (c *change) arguments(names []string) (tops []string) {
-	for _, name := range names {
-		if top, _, _ := strings.Cut(c.argumentOf(name), "."); !slices.Contains(tops, top) {
-			tops = append(tops, top)
-		}
-	}
-	return tops
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/hashicorp/terraform-plugin-sdk/v2/helper/schema"
 
 	"github.com/guestform/guestform/internal/provider/dialect"
+	"github.com/guestform/guestform/internal/provider/pveguest"
 	"github.com/guestform/guestform/internal/proxmox"
 	"github.com/guestform/guestform/internal/proxmox/api"
 )
@@ -126,7 +127,7 @@ func (t itemType) resource() *dialect.Resource {
 		Names: t.names, Framework: t.framework, Fields: fields,
 		Rewrite: t.keepZeros, Create: t.create, Read: t.refresh, Update: t.update, Import: t.adopt,
 		Delete: func(ctx context.Context, c *dialect.Call, d *schema.ResourceData) error {
-			return driverOf(c).DeleteItem(ctx, t.item(d))
+			return pveguest.Driver(c).DeleteItem(ctx, t.item(d))
 		},
 	}
 }
@@ -162,7 +163,7 @@ func (t itemType) create(ctx context.Context, c *dialect.Call, d *schema.Resourc
 		parts = append(parts, dialect.Of(d).Text(name))
 	}
 	item := proxmox.Item{Kind: t.kind, ID: strings.Join(parts, "!")}
-	reply, err := driverOf(c).CreateItem(ctx, item, t.keys(c.Change))
+	reply, err := pveguest.Driver(c).CreateItem(ctx, item, t.keys(c.Change))
 	if err != nil {
 		return err
 	}
@@ -171,7 +172,7 @@ func (t itemType) create(ctx context.Context, c *dialect.Call, d *schema.Resourc
 }
 
 func (t itemType) update(ctx context.Context, c *dialect.Call, d *schema.ResourceData) error {
-	if err := driverOf(c).UpdateItem(ctx, t.item(d), t.keys(c.Change)); err != nil {
+	if err := pveguest.Driver(c).UpdateItem(ctx, t.item(d), t.keys(c.Change)); err != nil {
 		return err
 	}
 	return t.finish(ctx, c, d, nil)
@@ -187,7 +188,7 @@ func (t itemType) finish(ctx context.Context, c *dialect.Call, d *schema.Resourc
 }
 
 func (t itemType) refresh(ctx context.Context, c *dialect.Call, d *schema.ResourceData) error {
-	keys, err := driverOf(c).ReadItem(ctx, t.item(d))
+	keys, err := pveguest.Driver(c).ReadItem(ctx, t.item(d))
 	if err != nil {
 		return err
 	}

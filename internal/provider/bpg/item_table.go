@@ -11,6 +11,7 @@ import (
 	"github.com/hashicorp/terraform-plugin-sdk/v2/helper/schema"
 
 	"github.com/guestform/guestform/internal/provider/dialect"
+	"github.com/guestform/guestform/internal/provider/pveguest"
 	"github.com/guestform/guestform/internal/proxmox"
 	"github.com/guestform/guestform/internal/proxmox/api"
 )
@@ -73,11 +74,11 @@ func permissionsIn(v dialect.Values) (list []proxmox.Permission) {
 func writeUser(ctx context.Context, c *dialect.Call, d *schema.ResourceData, _ api.Object) error {
 	before, after := dialect.FromTree(c.Change.Prior), dialect.FromTree(c.Change.Planned)
 	if password := after.Text("password"); c.Change.Prior != nil && password != "" && password != before.Text("password") {
-		if err := driverOf(c).SetPassword(ctx, d.Id(), password, c.Settings.Text("password")); err != nil {
+		if err := pveguest.Driver(c).SetPassword(ctx, d.Id(), password, c.Settings.Text("password")); err != nil {
 			return err
 		}
 	}
-	return driverOf(c).ChangePermissions(ctx, d.Id(), permissionsIn(before), permissionsIn(after))
+	return pveguest.Driver(c).ChangePermissions(ctx, d.Id(), permissionsIn(before), permissionsIn(after))
 }
 
 // readPermissions leaves alone those of a user who is given none here.
@@ -86,7 +87,7 @@ func readPermissions(ctx context.Context, c *dialect.Call, d *schema.ResourceDat
 	if !v.Has("acl") {
 		return nil
 	}
-	held, err := driverOf(c).Permissions(ctx, d.Id())
+	held, err := pveguest.Driver(c).Permissions(ctx, d.Id())
 	if err != nil {
 		return err
 	}

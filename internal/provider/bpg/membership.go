@@ -10,6 +10,7 @@ import (
 
 	"github.com/guestform/guestform/internal/machine"
 	"github.com/guestform/guestform/internal/provider/dialect"
+	"github.com/guestform/guestform/internal/provider/pveguest"
 	"github.com/guestform/guestform/internal/proxmox"
 )
 
@@ -28,20 +29,20 @@ func membershipResource() *dialect.Resource {
 			"vm_id": dialect.Int().ForceNew().With(either), "storage_id": dialect.String().ForceNew().With(either),
 		},
 		Create: func(ctx context.Context, c *dialect.Call, d *schema.ResourceData) error {
-			if err := driverOf(c).SetInPool(ctx, memberOf(d), true); err != nil {
+			if err := pveguest.Driver(c).SetInPool(ctx, memberOf(d), true); err != nil {
 				return err
 			}
 			return storeMember(d, memberOf(d))
 		},
 		Read: func(ctx context.Context, c *dialect.Call, d *schema.ResourceData) error {
-			in, err := driverOf(c).InPool(ctx, memberOf(d))
+			in, err := pveguest.Driver(c).InPool(ctx, memberOf(d))
 			if err == nil && !in {
 				return machine.ErrNotFound
 			}
 			return err
 		},
 		Delete: func(ctx context.Context, c *dialect.Call, d *schema.ResourceData) error {
-			return driverOf(c).SetInPool(ctx, memberOf(d), false)
+			return pveguest.Driver(c).SetInPool(ctx, memberOf(d), false)
 		},
 		Import: func(_ context.Context, _ *dialect.Call, d *schema.ResourceData) error {
 			parts := membershipID.FindStringSubmatch(d.Id())

@@ -10,12 +10,12 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
-	"net/url"
 	"strings"
 
 	"github.com/guestform/guestform/internal/hypervisor"
 	"github.com/guestform/guestform/internal/project"
 	"github.com/guestform/guestform/internal/provider/dialect"
+	"github.com/guestform/guestform/internal/provider/pveguest"
 	"github.com/guestform/guestform/internal/proxmox"
 )
 
@@ -62,14 +62,9 @@ func providerFields() dialect.Fields {
 
 // login prefers a token to a ticket, and that to a password.
 func login(s dialect.Values) (hypervisor.Config, error) {
-	cfg := hypervisor.Config{Insecure: new(s.Bool("insecure"))}
-	endpoint, err := url.Parse(strings.TrimSpace(s.Text("endpoint")))
-	if err != nil || endpoint.Scheme != "https" || endpoint.Host == "" {
+	cfg := hypervisor.Config{URL: pveguest.Endpoint(s.Text("endpoint")), Insecure: new(s.Bool("insecure"))}
+	if cfg.URL == "" {
 		return cfg, errors.New(`set endpoint, or PROXMOX_VE_ENDPOINT, to a node's address such as "https://pve1:8006/"`)
-	}
-	// Without a port it is that of HTTPS, as behind a reverse proxy. Any path is left out.
-	if cfg.URL = "https://" + endpoint.Host; endpoint.Port() == "" {
-		cfg.URL += ":443"
 	}
 	if cfg.MinTLS = tlsVersion(s.Text("min_tls")); cfg.MinTLS == 0 {
 		return cfg, fmt.Errorf(`min_tls is %q: write "1.3" or "1.2"`, s.Text("min_tls"))
@@ -102,6 +97,3 @@ func randomIDs(s dialect.Values) proxmox.IDRange {
 	}
 	return proxmox.IDRange{From: s.Int("random_vm_id_start"), To: s.Int("random_vm_id_end")}
 }
-
-// driverOf returns the driver, which login has made sure is Proxmox's.
-func driverOf(c *dialect.Call) *proxmox.Driver { return c.Driver.(*proxmox.Driver) }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/guestform/guestform/internal/hypervisor"
 	"github.com/guestform/guestform/internal/provider/dialect"
+	"github.com/guestform/guestform/internal/provider/pveguest"
 	"github.com/guestform/guestform/internal/proxmox"
 	"github.com/guestform/guestform/internal/proxmox/sim"
 	"github.com/guestform/guestform/internal/proxmox/sim/simtest"
@@ -101,8 +102,8 @@ func FuzzBytesOf(f *testing.F) {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
-		if n := bytesOf(text); n < 0 || bytesOf(inBytes(text)) != n {
-			t.Errorf("%q is %d bytes, which read back as %d", text, n, bytesOf(inBytes(text)))
+		if n := pveguest.Bytes(text); n < 0 || pveguest.Bytes(inBytes(text)) != n {
+			t.Errorf("%q is %d bytes, which read back as %d", text, n, pveguest.Bytes(inBytes(text)))
 		}
 	})
 }

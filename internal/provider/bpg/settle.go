@@ -3,6 +3,8 @@ package bpg
 import (
 	"slices"
 	"strings"
+
+	"github.com/guestform/guestform/internal/provider/dialect"
 )
 
 // settler corrects the SDK's plan, which compares spellings and pairs blocks by position.
@@ -18,28 +20,28 @@ type settler struct {
 func (s *settler) rows(rows []arg, prior, planned, config value, prefix string) value {
 	settled := planned
 	for _, a := range rows {
-		was, now, given := prior.get(a.name), planned.get(a.name), config.get(a.name)
+		was, now, given := prior.Get(a.name), planned.Get(a.name), config.Get(a.name)
 		switch {
 		case a.shape == isBlock:
-			now = s.blocks(a, was, now, given, prefix+a.name, !prior.isNull())
-		case a.isLeftOpen(given) && prior.isNull():
-			now = unknownValue()
+			now = s.blocks(a, was, now, given, prefix+a.name, !prior.IsNull())
+		case a.isLeftOpen(given) && prior.IsNull():
+			now = dialect.UnknownTree()
 		case a.isLeftOpen(given):
 			now = was
 		case a.has(computed):
 			now = given
 			fallthrough
 		default:
-			if !prior.isNull() {
+			if !prior.IsNull() {
 				now = s.scalar(a, was, now, prefix+a.name)
 			}
 		}
-		settled = settled.with(a.name, now)
+		settled = settled.With(a.name, now)
 	}
 	first := settled
 	for _, a := range rows {
-		if a.isLeftOpen(config.get(a.name)) && slices.ContainsFunc(a.follows, func(name string) bool { return !first.get(name).equal(prior.get(name)) }) {
-			settled = settled.with(a.name, unknownValue())
+		if a.isLeftOpen(config.Get(a.name)) && slices.ContainsFunc(a.follows, func(name string) bool { return !first.Get(name).Equal(prior.Get(name)) }) {
+			settled = settled.With(a.name, dialect.UnknownTree())
 		}
 	}
 	return settled
@@ -47,16 +49,16 @@ func (s *settler) rows(rows []arg, prior, planned, config value, prefix string) 
 
 // isLeftOpen reports whether the files leave an argument's value to the guest.
 func (a arg) isLeftOpen(given value) bool {
-	return a.has(output) || a.has(computed) && (given.isNull() || given.isUnset() && !a.has(clears) || a.shape == isWhole && given.text() != "" && given.int() <= 0)
+	return a.has(output) || a.has(computed) && (given.IsNull() || given.IsUnset() && !a.has(clears) || a.shape == isWhole && given.Text() != "" && given.Int() <= 0)
 }
 
 func (s *settler) scalar(a arg, was, now value, path string) value {
 	have, want := a.textOf(was), a.textOf(now)
 	switch {
-	case a.alike(was, now), !isOpen(now) && a.covers != nil && a.covers(have, want):
+	case a.alike(was, now), !now.IsOpen() && a.covers != nil && a.covers(have, want):
 		return was
 	case !a.has(born):
-	case want == "" && !isOpen(now), have == "" && s.imported:
+	case want == "" && !now.IsOpen(), have == "" && s.imported:
 		return was
 	case have != "" && a.has(remakes) && !s.imported:
 		top, _, _ := strings.Cut(path, ".")
@@ -70,55 +72,55 @@ func (s *settler) scalar(a arg, was, now value, path string) value {
 // blocks settles a list. old says that what it is in is not new.
 func (s *settler) blocks(a arg, was, now, given value, path string, old bool) value {
 	switch {
-	case given.isUnknown() && old && a.has(remakes) && !was.isUnset() && !s.imported:
+	case given.IsUnknown() && old && a.has(remakes) && !was.IsUnset() && !s.imported:
 		s.replace = append(s.replace, path)
 		return now
-	case !old && given.isNull() && a.has(computed):
-		return unknownValue()
-	case given.isUnknown(), !old && given.isUnset():
+	case !old && given.IsNull() && a.has(computed):
+		return dialect.UnknownTree()
+	case given.IsUnknown(), !old && given.IsUnset():
 		return now
-	case given.isNull() && a.has(computed), given.isUnset() && (a.has(kept) || a.has(computed) && a.most == 1):
+	case given.IsNull() && a.has(computed), given.IsUnset() && (a.has(kept) || a.has(computed) && a.most == 1):
 		return was
-	case given.isUnset():
-		if was.isUnset() {
+	case given.IsUnset():
+		if was.IsUnset() {
 			return was
 		}
-		return listOf(nil)
-	case old && was.isUnset() && a.has(born) && s.imported:
+		return dialect.ListOf(nil)
+	case old && was.IsUnset() && a.has(born) && s.imported:
 		return was
-	case old && was.isUnset() && a.has(born):
+	case old && was.IsUnset() && a.has(born):
 		s.late = append(s.late, path)
 	}
-	items := now.items()
-	unchanged := len(items) == len(was.items())
-	for i, j := range a.pair(was.items(), items) {
-		items[i] = s.rows(a.args, was.item(j), items[i], given.item(i), path+".")
-		unchanged = unchanged && items[i].equal(was.item(j))
+	items := now.Items()
+	unchanged := len(items) == len(was.Items())
+	for i, j := range a.pair(was.Items(), items) {
+		items[i] = s.rows(a.args, was.Item(j), items[i], given.Item(i), path+".")
+		unchanged = unchanged && items[i].Equal(was.Item(j))
 	}
 	if unchanged {
 		return was
 	}
-	return listOf(items)
+	return dialect.ListOf(items)
 }
 
 // disown returns the state of an imported guest without what its files, which say that
 // it is a clone, leave to the template.
 func disown(rows []arg, prior, planned value, top bool) value {
 	for _, a := range rows {
-		was, now := prior.get(a.name), planned.get(a.name)
+		was, now := prior.Get(a.name), planned.Get(a.name)
 		switch {
-		case !a.isBound() || a.has(always|computed) || now.isUnknown():
+		case !a.isBound() || a.has(always|computed) || now.IsUnknown():
 		case a.shape == isBlock:
 			var own []value
-			for i, j := range a.pair(was.items(), now.items()) {
+			for i, j := range a.pair(was.Items(), now.Items()) {
 				if j >= 0 {
-					own = append(own, disown(a.args, was.item(j), now.item(i), false))
+					own = append(own, disown(a.args, was.Item(j), now.Item(i), false))
 				}
 			}
-			prior = prior.with(a.name, listOf(own))
-		case top && a.isInherited(now), a.option == wholeValue && !isOpen(now) && a.written(now) == "":
+			prior = prior.With(a.name, dialect.ListOf(own))
+		case top && a.isInherited(now), a.option == wholeValue && !now.IsOpen() && a.written(now) == "":
 			if !a.alike(was, now) {
-				prior = prior.with(a.name, now)
+				prior = prior.With(a.name, now)
 			}
 		}
 	}

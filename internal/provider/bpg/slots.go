@@ -79,7 +79,7 @@ func viewOf(g proxmox.Guest, values ...value) view {
 	v.keys[poolKey] = api.Object{wholeValue: g.Pool}
 	v.keys[runningKey] = api.Object{wholeValue: api.Flag(g.State == machine.Running || g.State == machine.Paused)}
 	for _, resource := range values {
-		v.gaps = v.gaps || slices.ContainsFunc(resource.get("network_interface").items(), func(nic value) bool { return nic.get("enabled").raw == false })
+		v.gaps = v.gaps || slices.ContainsFunc(resource.Get("network_interface").Items(), func(nic value) bool { return nic.Get("enabled").Raw == false })
 	}
 	return v
 }
@@ -157,7 +157,7 @@ func (v view) slots(a arg, items []value) []string {
 	keys := make([]string, len(items))
 	for i, item := range items {
 		if keys[i] = v.slot(a, i); a.naming != nil {
-			keys[i] = a.row(a.naming.by).textOf(item.get(a.naming.by))
+			keys[i] = a.row(a.naming.by).textOf(item.Get(a.naming.by))
 		}
 	}
 	return keys
@@ -174,7 +174,7 @@ func (a arg) pair(was, now []value) []int {
 	for i := range now {
 		if pairs[i] = i; a.naming != nil {
 			by := a.row(a.naming.by)
-			pairs[i] = slices.IndexFunc(was, func(old value) bool { return by.alike(old.get(by.name), now[i].get(by.name)) })
+			pairs[i] = slices.IndexFunc(was, func(old value) bool { return by.alike(old.Get(by.name), now[i].Get(by.name)) })
 		} else if i >= len(was) {
 			pairs[i] = -1
 		}
@@ -223,7 +223,7 @@ func cdromNaming() naming {
 func mountNaming() naming {
 	return naming{
 		by: "path", all: func(v view) []string { return v.family("mp") }, place: placeMounts,
-		renamed: func(was, now value) bool { return mountCovers(was.get("volume").text(), now.get("volume").text()) },
+		renamed: func(was, now value) bool { return mountCovers(was.Get("volume").Text(), now.Get("volume").Text()) },
 	}
 }
 
@@ -238,8 +238,8 @@ func placeMounts(items []value, live view) []string {
 			}
 		}
 	}
-	claim(func(item value, o api.Object) bool { return rooted(o["mp"]) == rooted(item.get("path").text()) })
-	claim(func(item value, o api.Object) bool { return o[volumeOption] == item.get("path_in_datastore").text() })
+	claim(func(item value, o api.Object) bool { return rooted(o["mp"]) == rooted(item.Get("path").Text()) })
+	claim(func(item value, o api.Object) bool { return o[volumeOption] == item.Get("path_in_datastore").Text() })
 	for i, n := 0, live.next("mp"); i < len(keys); i++ {
 		if keys[i] == "" {
 			keys[i], n = "mp"+strconv.Itoa(n), n+1

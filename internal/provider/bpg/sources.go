@@ -10,6 +10,7 @@ import (
 	"github.com/hashicorp/terraform-plugin-sdk/v2/helper/schema"
 
 	"github.com/guestform/guestform/internal/provider/dialect"
+	"github.com/guestform/guestform/internal/provider/pveguest"
 	"github.com/guestform/guestform/internal/proxmox"
 	"github.com/guestform/guestform/internal/proxmox/api"
 )
@@ -38,7 +39,7 @@ func nodesSource() *dialect.Resource {
 		fields[name] = dialect.List(list.element).Output()
 	}
 	return &dialect.Resource{Names: []string{longPrefix + "nodes"}, Fields: fields, Read: func(ctx context.Context, c *dialect.Call, d *schema.ResourceData) error {
-		nodes, err := driverOf(c).NodeFacts(ctx)
+		nodes, err := pveguest.Driver(c).NodeFacts(ctx)
 		if err != nil {
 			return err
 		}
@@ -72,7 +73,7 @@ func datastoresSource() *dialect.Resource {
 			v := dialect.Of(d)
 			filter := api.Params{"content": strings.Join(v.Texts("filters.content_types"), ","), "storage": v.Text("filters.id"), "target": v.Text("filters.target")}
 			maps.DeleteFunc(filter, func(_, value string) bool { return value == "" })
-			entries, err := driverOf(c).StorageFacts(ctx, v.Text("node_name"), filter)
+			entries, err := pveguest.Driver(c).StorageFacts(ctx, v.Text("node_name"), filter)
 			if err != nil {
 				return err
 			}
@@ -100,7 +101,7 @@ func fileDataSource() *dialect.Resource {
 		Read: func(ctx context.Context, c *dialect.Call, d *schema.ResourceData) error {
 			v := dialect.Of(d)
 			f := proxmox.File{Node: v.Text("node_name"), Storage: v.Text("datastore_id"), Content: v.Text("content_type"), Name: v.Text("file_name")}
-			entry, err := driverOf(c).FindFile(ctx, f)
+			entry, err := pveguest.Driver(c).FindFile(ctx, f)
 			if err != nil {
 				return err
 			}
@@ -120,7 +121,7 @@ func versionSource() *dialect.Resource {
 		Names: bothNames("version"), Framework: true,
 		Fields: dialect.Fields{"id": text, "release": text, "repository_id": text, "version": text},
 		Read: func(ctx context.Context, c *dialect.Call, d *schema.ResourceData) error {
-			facts, err := driverOf(c).VersionFacts(ctx)
+			facts, err := pveguest.Driver(c).VersionFacts(ctx)
 			if err != nil {
 				return err
 			}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/guestform/guestform/internal/machine"
 	"github.com/guestform/guestform/internal/provider/dialect"
+	"github.com/guestform/guestform/internal/provider/pveguest"
 	"github.com/guestform/guestform/internal/proxmox"
 )
 
@@ -37,7 +38,7 @@ func vmFactFields() dialect.Fields {
 func vmSource() *dialect.Resource {
 	return &dialect.Resource{Names: []string{longPrefix + "vm"}, Fields: vmFactFields(), Read: func(ctx context.Context, c *dialect.Call, d *schema.ResourceData) error {
 		v := dialect.Of(d)
-		g, err := driverOf(c).ReadGuest(ctx, proxmox.Ref{VMID: v.Int("vm_id"), Kind: machine.VM})
+		g, err := pveguest.Driver(c).ReadGuest(ctx, proxmox.Ref{VMID: v.Int("vm_id"), Kind: machine.VM})
 		if err != nil {
 			return err
 		} else if g.Node != v.Text("node_name") {
@@ -59,11 +60,11 @@ func vmsSource() *dialect.Resource {
 			}),
 		},
 		Read: func(ctx context.Context, c *dialect.Call, d *schema.ResourceData) error {
-			guests, err := driverOf(c).ListGuests(ctx)
+			guests, err := pveguest.Driver(c).ListGuests(ctx)
 			if err != nil {
 				return err
 			}
-			if nodes, err := driverOf(c).Nodes(ctx); err != nil {
+			if nodes, err := pveguest.Driver(c).Nodes(ctx); err != nil {
 				return err
 			} else if i := slices.IndexFunc(nodes, func(n machine.Node) bool { return !n.Online }); i >= 0 {
 				c.Warn("The list of VMs may be incomplete", "Node %s is down.", nodes[i].Name)

@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/guestform/guestform/internal/provider/dialect"
+	"github.com/guestform/guestform/internal/provider/pveguest"
 	"github.com/guestform/guestform/internal/proxmox"
 	"github.com/guestform/guestform/internal/proxmox/nodessh"
 )
@@ -78,7 +79,7 @@ func shellOf(c *dialect.Call) (nodessh.Client, error) {
 		if c.Settings.Text("ssh.node_address_source") == "dns" {
 			return net.JoinHostPort(node, "22"), nil
 		}
-		host, err := driverOf(c).NodeAddress(ctx, node)
+		host, err := pveguest.Driver(c).NodeAddress(ctx, node)
 		return net.JoinHostPort(host, "22"), err
 	}
 	return nodessh.Client{Config: cfg, Shared: dialect.Shared(c.Session, nodessh.NewShared)}, err

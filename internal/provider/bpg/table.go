@@ -11,6 +11,9 @@ import (
 	"github.com/guestform/guestform/internal/proxmox/api"
 )
 
+// value is any part of a state, a configuration or a plan.
+type value = dialect.Tree
+
 type shape int
 
 const (
@@ -140,7 +143,7 @@ func (a arg) declared(change func(dialect.Field) dialect.Field) arg {
 
 // or gives the default.
 func (a arg) or(def any) arg {
-	a.def, a.field = value{def}, a.field.Default(def)
+	a.def, a.field = dialect.TreeOf(def), a.field.Default(def)
 	return a
 }
 
@@ -226,22 +229,22 @@ func (a arg) textOf(v value) string {
 	var parts []string
 	switch a.shape {
 	case isList:
-		for _, item := range v.items() {
-			parts = append(parts, item.text())
+		for _, item := range v.Items() {
+			parts = append(parts, item.Text())
 		}
 		return strings.Join(parts, a.separator)
 	case isMap:
-		for _, name := range slices.Sorted(maps.Keys(v.attributes())) {
-			parts = append(parts, name+"="+value{v.attributes()[name]}.text())
+		for _, name := range slices.Sorted(maps.Keys(v.Attributes())) {
+			parts = append(parts, name+"="+dialect.TreeOf(v.Attributes()[name]).Text())
 		}
 		return strings.Join(parts, a.separator)
 	case isText:
-		if !v.isNull() {
-			return v.text()
+		if !v.IsNull() {
+			return v.Text()
 		}
-		return a.def.text()
+		return a.def.Text()
 	}
-	return cmp.Or(v.text(), a.def.text(), "0")
+	return cmp.Or(v.Text(), a.def.Text(), "0")
 }
 
 // parse undoes textOf.
@@ -249,40 +252,34 @@ func (a arg) parse(text string) value {
 	parts := strings.FieldsFunc(text, func(r rune) bool { return strings.ContainsRune(a.separator, r) })
 	switch a.shape {
 	case isFlag:
-		return value{api.Object{"": text}.Bool("")}
+		return dialect.TreeOf(api.Object{"": text}.Bool(""))
 	case isWhole:
-		return value{int(api.Object{"": text}.Int(""))}
+		return dialect.TreeOf(int(api.Object{"": text}.Int("")))
 	case isReal:
 		n, _ := strconv.ParseFloat(text, 64) // Proxmox has checked it
-		return value{n}
+		return dialect.TreeOf(n)
 	case isList:
 		items := make([]value, len(parts))
 		for i, part := range parts {
-			items[i] = value{part}
+			items[i] = dialect.TreeOf(part)
 		}
-		return listOf(items)
+		return dialect.ListOf(items)
 	case isMap:
 		object := map[string]any{}
 		for _, part := range parts {
 			name, text, _ := strings.Cut(part, "=")
 			object[name] = text
 		}
-		return value{object}
+		return dialect.TreeOf(object)
 	}
-	return value{text}
+	return dialect.TreeOf(text)
 }
 
 func (a arg) isDefault(v value) bool { return a.textOf(v) == a.textOf(value{}) }
 
-// isOpen reports whether any of v is not known yet.
-func isOpen(v value) bool {
-	return v.isUnknown() || slices.ContainsFunc(v.items(), isOpen) ||
-		slices.ContainsFunc(slices.Collect(maps.Values(v.attributes())), func(raw any) bool { return isOpen(value{raw}) })
-}
-
 // alike reports whether two values of a mean the same.
 func (a arg) alike(x, y value) bool {
-	if isOpen(x) || isOpen(y) {
+	if x.IsOpen() || y.IsOpen() {
 		return false
 	} else if a.meaning != nil {
 		return a.meaning(a.textOf(x)) == a.meaning(a.textOf(y))
@@ -293,5 +290,5 @@ func (a arg) alike(x, y value) bool {
 // isOff reports whether a device's block is switched off, which is to have no such device.
 func (a arg) isOff(item value) bool {
 	i := slices.IndexFunc(a.args, func(inner arg) bool { return inner.name == "enabled" && !inner.isBound() })
-	return i >= 0 && a.naming == nil && !item.get("enabled").isUnknown() && a.args[i].textOf(item.get("enabled")) == "0"
+	return i >= 0 && a.naming == nil && !item.Get("enabled").IsUnknown() && a.args[i].textOf(item.Get("enabled")) == "0"
 }

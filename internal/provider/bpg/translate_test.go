@@ -25,32 +25,32 @@ func fromJSON(t *testing.T, text string) value {
 	}
 	var open func(raw any) any
 	open = func(raw any) any {
-		for i, item := range (value{raw}).items() {
-			raw.([]any)[i] = open(item.raw)
+		for i, item := range (dialect.TreeOf(raw)).Items() {
+			raw.([]any)[i] = open(item.Raw)
 		}
-		for name, attribute := range (value{raw}).attributes() {
+		for name, attribute := range (dialect.TreeOf(raw)).Attributes() {
 			raw.(map[string]any)[name] = open(attribute)
 		}
 		if raw == "?" {
-			return unknownValue().raw
+			return dialect.UnknownTree().Raw
 		}
 		return raw
 	}
-	return value{open(object)}
+	return dialect.TreeOf(open(object))
 }
 
 // withDefaults does to a configuration what the SDK's plan does.
 func withDefaults(rows []arg, object value) value {
 	for _, a := range rows {
-		switch v := object.get(a.name); {
-		case a.shape == isBlock && !v.isUnknown():
-			items := v.items()
+		switch v := object.Get(a.name); {
+		case a.shape == isBlock && !v.IsUnknown():
+			items := v.Items()
 			for i := range items {
 				items[i] = withDefaults(a.args, items[i])
 			}
-			object = object.with(a.name, listOf(items))
-		case v.isNull():
-			object = object.with(a.name, a.def)
+			object = object.With(a.name, dialect.ListOf(items))
+		case v.IsNull():
+			object = object.With(a.name, a.def)
 		}
 	}
 	return object
@@ -77,16 +77,16 @@ func (r trial) edit(t *testing.T, files string) outcome {
 	t.Helper()
 	live, config := proxmox.Guest{Kind: r.kind.kind, VMID: 100, Node: "pve1", State: machine.Running, Config: r.config}, fromJSON(t, files)
 	c := &dialect.Call{Private: dialect.Private{Notes: map[string]string{}}}
-	c.Change = dialect.Change{Config: config.attributes(), Planned: withDefaults(r.kind.rows, config).attributes()}
+	c.Change = dialect.Change{Config: config.Attributes(), Planned: withDefaults(r.kind.rows, config).Attributes()}
 	prior := value{}
 	if r.imported {
 		c.Private.Notes[importedNote] = "yes"
 	}
 	if r.files != "" || r.imported {
-		prior = withDefaults(r.kind.rows, fromJSON(t, r.files)).with("id", value{"100"})
+		prior = withDefaults(r.kind.rows, fromJSON(t, r.files)).With("id", dialect.TreeOf("100"))
 		noteConversion(c, prior, live)
-		maps.Copy(prior.attributes(), r.kind.attributes(live, prior, r.imported))
-		c.Change.Prior, c.Change.Planned["id"] = prior.attributes(), "100"
+		maps.Copy(prior.Attributes(), r.kind.attributes(live, prior, r.imported))
+		c.Change.Prior, c.Change.Planned["id"] = prior.Attributes(), "100"
 		for name := range r.kind.outputs {
 			c.Change.Prior[name] = []any{}
 		}
@@ -94,8 +94,8 @@ func (r trial) edit(t *testing.T, files string) outcome {
 	}
 	var o outcome
 	o.replace, o.err = r.kind.rewrite(c)
-	planned := value{c.Change.Planned}
-	if o.changed = !planned.equal(prior); o.err != nil || o.replace != nil {
+	planned := dialect.TreeOf(c.Change.Planned)
+	if o.changed = !planned.Equal(prior); o.err != nil || o.replace != nil {
 		return o
 	}
 	asked, err := r.kind.translate(prior, planned, live)
@@ -131,7 +131,7 @@ func (o outcome) is(t *testing.T, asks string) {
 const cloned = `"clone": [{"vm_id": 9000}]`
 
 func TestCreate(t *testing.T) {
-	template := api.Object{"scsi0": "nas:9000/base-9000-disk-0.raw,size=10G", "sata1": "nas:9000/vm-9000-cloudinit.qcow2,media=cdrom",
+	template := api.Object{"scsi0": "nas:9000/base-9000-disk-0.Raw,size=10G", "sata1": "nas:9000/vm-9000-cloudinit.qcow2,media=cdrom",
 		"net0": "virtio=BC:24:11:00:00:01", "net1": "virtio=BC:24:11:00:00:02", "serial0": "socket", "hookscript": "nas:snippets/hook"}
 	for name, test := range map[string]struct {
 		trial
@@ -158,7 +158,7 @@ func TestCreate(t *testing.T) {
 func vmTrial(files string) trial {
 	return trial{kind: vmType(), files: files, config: api.Object{
 		"onboot": "1", "tags": "a;b", "description": "one\ntwo", "hotplug": "disk,usb", "cores": "4", "cpu": "host,hidden=1", "memory": "current=1024", "vga": "qxl", "serial0": "socket",
-		"scsi0": "nas:100/vm-100-disk-0.qcow2,size=2252M", "scsi1": "nas:100/vm-100-disk-1.raw,size=5G", "efidisk0": "nas:100/vm-100-disk-2.raw,efitype=4m,size=528K",
+		"scsi0": "nas:100/vm-100-disk-0.qcow2,size=2252M", "scsi1": "nas:100/vm-100-disk-1.Raw,size=5G", "efidisk0": "nas:100/vm-100-disk-2.Raw,efitype=4m,size=528K",
 		"ide2": "nas:100/vm-100-cloudinit.qcow2,media=cdrom", "net0": "virtio=BC:24:11:00:00:0A,bridge=vmbr0", "usb3": "host=1-1",
 		"ciuser": "ops", "cipassword": maskedPassword, "sshkeys": "key%20one%0Akey%20two%0A", "cicustom": "user=nas:snippets/a,vendor=nas:snippets/v",
 	}}
@@ -166,8 +166,8 @@ func vmTrial(files string) trial {
 
 func containerTrial(files string) trial {
 	return trial{kind: containerType(), files: files, config: api.Object{
-		"onboot": "1", "hostname": "CT100", "unprivileged": "1", "ostype": "debian", "rootfs": "local:100/vm-100-disk-0.raw,size=4G",
-		"mp0": "nas:100/vm-100-disk-1.raw,mp=/a,size=1G", "mp3": "nas:100/vm-100-disk-2.raw,mp=/b,size=2G",
+		"onboot": "1", "hostname": "CT100", "unprivileged": "1", "ostype": "debian", "rootfs": "local:100/vm-100-disk-0.Raw,size=4G",
+		"mp0": "nas:100/vm-100-disk-1.Raw,mp=/a,size=1G", "mp3": "nas:100/vm-100-disk-2.Raw,mp=/b,size=2G",
 	}}
 }
 
@@ -292,7 +292,7 @@ func TestRefusals(t *testing.T) {
 // TestRoundTrip gives each argument that is a key a value other than its default, and reads that back.
 func TestRoundTrip(t *testing.T) {
 	for _, kind := range []*guestType{vmType(), containerType()} {
-		files := sample(kind.rows, value{map[string]any{}})
+		files := sample(kind.rows, dialect.TreeOf(map[string]any{}))
 		live := view{keys: map[string]api.Object{}}
 		for key, s := range encode(kind.rows, files, live).keys {
 			if live.keys[key] = s.options; !strings.HasPrefix(key, "@") && !volumeKey.MatchString(key) {
@@ -300,38 +300,38 @@ func TestRoundTrip(t *testing.T) {
 			}
 		}
 		live.keys[poolKey], live.keys[runningKey] = api.Object{wholeValue: "pool_id"}, api.Object{wholeValue: "0"}
-		compareRows(t, kind.rows, files, value{decoder{live: live, importing: true}.decode(kind.rows, value{})}, kind.name)
+		compareRows(t, kind.rows, files, dialect.TreeOf(decoder{live: live, importing: true}.decode(kind.rows, value{})), kind.name)
 	}
 }
 
 func sample(rows []arg, object value) value {
 	special := map[string]string{"disk.interface": "scsi0", "cdrom.interface": "ide3", "hostpci.device": "hostpci1", "numa.device": "numa0", "mount_point.size": "3G", "dns.server": ""}
 	for i, a := range rows {
-		v := map[shape]any{isText: a.name, isFlag: a.def.raw != true, isWhole: 7 + i, isReal: 1.25, isList: []any{"a", "b"}, isMap: map[string]any{"A": "b=c"}}[a.shape]
+		v := map[shape]any{isText: a.name, isFlag: a.def.Raw != true, isWhole: 7 + i, isReal: 1.25, isList: []any{"a", "b"}, isMap: map[string]any{"A": "b=c"}}[a.shape]
 		if a.name == "enabled" && !a.isBound() {
 			v = true
 		} else if a.shape == isBlock {
 			item := sample(a.args, value{})
-			for name := range item.attributes() {
+			for name := range item.Attributes() {
 				if text, found := special[a.name+"."+name]; found {
-					item = item.with(name, value{text})
+					item = item.With(name, dialect.TreeOf(text))
 				}
 			}
-			v = []any{item.raw}
+			v = []any{item.Raw}
 		}
-		object = object.with(a.name, value{v})
+		object = object.With(a.name, dialect.TreeOf(v))
 	}
 	return object
 }
 
 func compareRows(t *testing.T, rows []arg, want, got value, path string) {
 	for _, a := range rows {
-		switch x, y := want.get(a.name), got.get(a.name); {
+		switch x, y := want.Get(a.name), got.Get(a.name); {
 		case !a.isBound() || a.has(born|output):
 		case a.shape == isBlock:
-			compareRows(t, a.args, x.item(0), y.item(0), path+"."+a.name)
+			compareRows(t, a.args, x.Item(0), y.Item(0), path+"."+a.name)
 		case !a.alike(x, y):
-			t.Errorf("%s.%s: wrote %v, and read %v", path, a.name, x.raw, y.raw)
+			t.Errorf("%s.%s: wrote %v, and read %v", path, a.name, x.Raw, y.Raw)
 		}
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/guestform/guestform/internal/machine"
+	"github.com/guestform/guestform/internal/provider/pveguest"
 	"github.com/guestform/guestform/internal/proxmox"
 	"github.com/guestform/guestform/internal/proxmox/api"
 	"github.com/guestform/guestform/internal/size"
@@ -29,7 +30,7 @@ func (c *change) volume(key string, was, now setting) error {
 		}
 		return now.options[option]
 	}
-	disk := proxmox.Disk{Storage: edited(storageOption), Format: edited(formatOption), Size: bytesOf(edited(sizeOption)), Options: now.plain(was.known...)}
+	disk := proxmox.Disk{Storage: edited(storageOption), Format: edited(formatOption), Size: pveguest.Bytes(edited(sizeOption)), Options: now.plain(was.known...)}
 	switch family := familyOf(key); {
 	case key == cloudInitKey:
 		return c.cloudInitDrive(now, disk)
@@ -49,7 +50,7 @@ func (c *change) volume(key string, was, now setting) error {
 		}
 	case family == "rootfs":
 		// A clone keeps a larger disk of its template's, unless a size is asked for.
-		if c.isNew && disk.Size == defaultRootSize && bytesOf(live[sizeOption]) > disk.Size {
+		if c.isNew && disk.Size == defaultRootSize && pveguest.Bytes(live[sizeOption]) > disk.Size {
 			disk.Size = 0
 		}
 	case family == "mp":
@@ -99,7 +100,7 @@ func (c *change) cloudInitDrive(now setting, disk proxmox.Disk) error {
 
 func (c *change) newDisk(key string, now setting, options api.Object) proxmox.Disk {
 	disk := proxmox.Disk{
-		Storage: now.options[storageOption], Format: now.options[formatOption], Size: cmp.Or(bytesOf(now.options[sizeOption]), defaultDiskSize),
+		Storage: now.options[storageOption], Format: now.options[formatOption], Size: cmp.Or(pveguest.Bytes(now.options[sizeOption]), defaultDiskSize),
 		ImportFrom: cmp.Or(now.options[imageOption], now.options[importOption]), Options: options,
 	}
 	if _, name, _ := strings.Cut(now.options[imageOption], ":"); strings.HasPrefix(name, "iso/") {
@@ -124,7 +125,7 @@ func (c *change) mountPoint(key, volume string, now setting, disk proxmox.Disk) 
 	case !allocates:
 		disk.Volume, disk.Size = volume, 0
 	default:
-		disk.Storage, disk.Size = storage, cmp.Or(bytesOf(now.options[sizeOption]), bytesOf(gib+"G"))
+		disk.Storage, disk.Size = storage, cmp.Or(pveguest.Bytes(now.options[sizeOption]), pveguest.Bytes(gib+"G"))
 		if live[storageOption] == "" && disk.Size == 0 {
 			return disk, machine.Argf(now.path+".size", "the new mount point %s on storage %s has no size: set one, such as \"8G\"", now.options["mp"], storage)
 		} else if live != nil && live[storageOption] == "" {

@@ -8,6 +8,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/hashicorp/terraform-plugin-sdk/v2/helper/schema"
+
 	"github.com/guestform/guestform/internal/engine"
 	"github.com/guestform/guestform/internal/project"
 )
@@ -102,5 +104,19 @@ resource "terraform_data" "a" {}
 	}
 	if !slices.Equal(got, want) {
 		t.Errorf("got  %q\nwant %q", got, want)
+	}
+}
+
+func TestTheReleaseDecidesTypesAndDefaults(t *testing.T) {
+	// The default of boot, or cpu's being a block, tells these apart.
+	for constraint, want := range map[string]string{"2.6.7": "cdn", "~> 2.7.0": "cdn", "< 2.9.12": "c", ">= 2.6": "", "3.0.1-rc4": "", "3.0.1-rc10": "block"} {
+		fields, got := choose(t, "Telmate/proxmox", constraint, "", "").Resource("proxmox_vm_qemu").Fields, ""
+		fields["boot"].With(func(s *schema.Schema) { got, _ = s.Default.(string) })
+		if fields["cpu"].Facts().Fields != nil {
+			got = "block"
+		}
+		if got != want {
+			t.Errorf("%s: got %q, want %q", constraint, got, want)
+		}
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/google/uuid"
 	"github.com/hashicorp/terraform-plugin-sdk/v2/helper/schema"
 
 	"github.com/guestform/guestform/internal/machine"
@@ -39,6 +40,9 @@ func (t *guestType) creation(ctx context.Context, c *dialect.Call) (*change, err
 	asked.Source, asked.VMID = source, max(planned.Get("vmid").Int(), 0)
 	if t.kind == machine.Container {
 		asked.addContainerParams(planned)
+	} else if smbios := asked.Set["smbios1"]; smbios != "" && source.Clone == nil && planned.Get("smbios.uuid").Text() == "" {
+		// Proxmox makes one up only for a VM that has no smbios1 at all.
+		asked.Set["smbios1"] += ",uuid=" + uuid.NewString()
 	}
 	if starts := map[bool]string{true: "oncreate", false: "start"}[t.kind == machine.VM]; planned.Get(starts).Bool() || planned.Get("vm_state").Text() == "started" {
 		asked.Power = cmp.Or(asked.Power, proxmox.PowerOn)

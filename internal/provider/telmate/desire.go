@@ -33,10 +33,9 @@ func (t *guestType) translate(past history, prior, planned tree, live proxmox.Gu
 	}
 	for _, key := range c.before.union(c.want) {
 		was, now := c.before.keys[key], c.want.keys[key]
-		switch had := c.live.keys[key] != nil; {
+		switch {
 		case now.isIgnored(), now.open, key == "template", !isNew && was.means(t.kind, key, now):
-		case isNew && had && now.traits&spare != 0 && proxmox.SameValue(t.kind, key, live.Config[key], pack(t.kind, key, now.options)):
-		case isNew && !had && now.traits&spare != 0 && live.Config != nil && proxmox.SameValue(t.kind, key, "", pack(t.kind, key, now.options)):
+		case isNew && live.Config != nil && now.traits&spare != 0 && proxmox.SameValue(t.kind, key, live.Config[key], pack(t.kind, key, now.options)):
 		case now.exists():
 			c.set(key, was, now)
 		case c.want.partial:
@@ -73,13 +72,10 @@ func (c *change) set(key string, was, now setting) {
 	case key == haKey:
 		c.HA = &proxmox.HA{State: now.options["state"], Group: now.options["group"]}
 	default:
-		// The options that no argument stands for stay, except those that tell one guest from another.
-		options := api.Object{}
-		for name, text := range c.live.keys[key] {
-			if _, isOwn := ownOptions(api.Object{name: text})[name]; (isOwn || strings.HasPrefix(name, flagOption)) &&
-				!slices.Contains([]string{"", "macaddr", "hwaddr", "uuid", "host", "mapping"}, name) {
-				options[name] = text
-			}
+		// The options that no argument stands for stay, except those that say which device it is.
+		options := maps.Collect(filled(c.live.keys[key]))
+		for _, name := range []string{wholeValue, deviceOption, portOption, "", "macaddr", "hwaddr", "uuid", "host", "mapping"} {
+			delete(options, name)
 		}
 		maps.Copy(options, now.options)
 		c.Set[key] = pack(c.Kind, key, options)

@@ -16,6 +16,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/hashicorp/terraform-plugin-sdk/v2/helper/schema"
 	"golang.org/x/sync/semaphore"
 
 	"github.com/guestform/guestform/internal/hypervisor"
@@ -23,8 +24,6 @@ import (
 	"github.com/guestform/guestform/internal/provider/dialect"
 	"github.com/guestform/guestform/internal/provider/pveguest"
 	"github.com/guestform/guestform/internal/proxmox/api"
-
-	"github.com/hashicorp/terraform-plugin-sdk/v2/helper/schema"
 )
 
 // Line2 declares the newest release of 2.x.
@@ -39,10 +38,11 @@ func at(version string) *dialect.Provider {
 		Dialect: project.Telmate2, Source: "Telmate/proxmox", Oldest: "2.6.0", Before: "3.0.0",
 		At: at, Releases: []string{"2.6.6", "2.6.9", "2.7.4", "2.8.0", "2.9.2", "2.9.9", "2.9.11", "2.9.13", "2.9.14"},
 		Fields: providerFields(r), Login: login,
-		Resources: []*dialect.Resource{vmType(r).resource(), containerType(r).resource()},
+		Resources: []*dialect.Resource{vmType(r).resource(), containerType(r).resource(), poolResource()},
 	}
 	if r >= v3 {
 		p.Dialect, p.Oldest, p.Before, p.Releases = project.Telmate3, "3.0.0", "4.0.0", []string{"3.0.2"}
+		p.Resources = append(p.Resources, seedDiskResource())
 	}
 	return p
 }
@@ -59,7 +59,7 @@ func providerFields(r release) dialect.Fields {
 		"pm_tls_insecure":     dialect.Bool().Env("PM_TLS_INSECURE").Default(r >= v2_9_0 && r < v3),
 		"pm_http_headers":     dialect.String().Env("PM_HTTP_HEADERS"),
 		"pm_proxy_server":     dialect.String().Env("PM_PROXY"),
-		"pm_parallel":         dialect.Int().Between(1, 1_000_000).Note("Limits how many guests are made, changed or deleted at once. Unset, there is no limit but the engine's."),
+		"pm_parallel":         dialect.Int().Between(1, 1_000_000).Note("Limits how many resources are made, changed or deleted at once. Unset, there is no limit but the engine's."),
 		"pm_timeout":          dialect.Int().Env("PM_TIMEOUT").Note("Raises the 20 minutes that a resource without timeouts has."),
 		"pm_log_enable":       dialect.Bool().Note(logged),
 		"pm_debug":            dialect.Bool().Env("PM_DEBUG").Note("Turns the same log on."),

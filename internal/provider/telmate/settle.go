@@ -1,7 +1,6 @@
 package telmate
 
 import (
-	"fmt"
 	"slices"
 	"strings"
 
@@ -84,7 +83,8 @@ func (r row) inherit(old, item, asked tree) tree {
 	return item
 }
 
-// numberDisks gives each disk of 2.x the number of its place, unless it names a slot that the state has.
+// numberDisks gives each disk of 2.x the number of its place, unless it names a slot that the state has,
+// or the state has just as many.
 func numberDisks(c *dialect.Call, was, now, asked tree) tree {
 	if now.IsUnknown() {
 		return now
@@ -93,8 +93,11 @@ func numberDisks(c *dialect.Call, was, now, asked tree) tree {
 	for i, disk := range disks {
 		slot := asked.Item(i).Get("slot")
 		isOld := func(old tree) bool { return joined(old.Get("type"), old.Get("slot")) == joined(disk.Get("type"), slot) }
+		if slot.IsNull() && len(was.Items()) == len(disks) {
+			slot = was.Item(i).Get("slot")
+		}
 		if !slices.ContainsFunc(was.Items(), isOld) {
-			if slot.Text() != "" && slot.Int() != i {
+			if asked.Item(i).Get("slot").Text() != "" && slot.Int() != i {
 				c.Warn("A disk's slot has no effect", "Disk block number %d has slot = %d, and is slot %d: upstream goes by the order of the blocks too.", i+1, slot.Int(), i)
 			}
 			slot = dialect.TreeOf(i)
@@ -171,13 +174,11 @@ func (t *guestType) compare(past history, rows []row, prior, planned tree) (same
 // consequences returns the changed arguments that need a new guest, and those that have had their only effect.
 func (t *guestType) consequences(prior, planned tree, changed []string) (replace, late []string) {
 	for _, r := range t.rows {
-		switch wasGiven := given(r.name)(prior); {
+		switch {
 		case !slices.Contains(changed, r.name):
-		case r.name == "vmid", r.has(remakes) && wasGiven && given(r.name)(planned):
+		case r.name == "vmid", r.has(remakes) && given(r.name)(prior) && given(r.name)(planned):
 			replace = append(replace, r.name)
-		case r.has(born) && (!r.has(remakes) || !given("clone", "clone_id", "ostemplate")(prior)):
-			late = append(late, r.name)
-		case r.has(born) && !wasGiven:
+		case r.has(born):
 			late = append(late, r.name)
 		}
 	}
@@ -217,7 +218,7 @@ func (t *guestType) check(planned tree, isNew bool) error {
 		if s := want.keys[key]; s.options[typeOption] == aDisk && !s.open && s.options[directOption] != "" && s.options[deviceOption] == "" {
 			faults.Add(machine.Argf(s.path, "the passthrough disk in %s names no device: set disk_file", key))
 		} else if familyOf(key) == "hostpci" && !s.open && s.options["host"]+s.options["mapping"] == "" {
-			faults.Add(machine.Argf(s.path, "%s names no device: %s", key, fmt.Sprint("set ", since(t.release, v3_0_1rc5, "host", "raw_id or mapping_id"))))
+			faults.Add(machine.Argf(s.path, "%s names no device: set %s", key, since(t.release, v3_0_1rc5, "host", "raw_id or mapping_id")))
 		}
 	}
 	return faults.Err()
