@@ -33,9 +33,7 @@ func bpgVM(name, body string) string {
 `, name, body)
 }
 
-func bpgLogin(address string) string {
-	return fmt.Sprintf("initialization {\n user_account { username = \"ops\" }\n ip_config {\n ipv4 { address = \"%s/24\" }\n}\n}\n", address)
-}
+const bpgLogin = "initialization {\n user_account { username = \"ops\" }\n ip_config {\n ipv4 { address = \"10.0.0.5/24\" }\n}\n}\n"
 
 func (c *cluster) guestNames() string {
 	var names []string
@@ -62,7 +60,7 @@ func TestADialectProjectRunsBesideOtherProviders(t *testing.T) {
 		c.file(".terraform.lock.hcl", locked)
 		c.file("main.tf", `module "app" { source = "./app" }`)
 		c.file("app/main.tf", "terraform {\n required_providers { proxmox = { source = \"BPG/Proxmox\" } }\n}\ndata \"local_file\" \"x\" { filename = \"main.tf\" }\n"+
-			bpgVM("web", bpgLogin("10.0.0.5")+`description = data.local_file.x.content
+			bpgVM("web", bpgLogin+`description = data.local_file.x.content
 			connection { host = self.name }
 			provisioner "local-exec" { command = "echo made ${self.vm_id}" }`))
 		said := c.apply().says("made 100", "web vm running 10.0.0.5 pve1", "guestform ssh web").omits("[DEBUG]")
@@ -87,9 +85,9 @@ func TestDialectGuestsAreCheckedAndReached(t *testing.T) {
 		c.file("main.tf", namesBPG+fmt.Sprintf("variable \"token\" {}\nresource \"terraform_data\" \"token\" { input = var.token }\n"+
 			"provider \"proxmox\" {\n endpoint = %q\n api_token = %s\n}\n", c.sim.URL, token)+strings.Join(resources, ""))
 	}
-	web := func(body string) string { return bpgVM("web", bpgLogin("10.0.0.5")+"tags = [\"front\"]\n"+body) }
+	web := func(body string) string { return bpgVM("web", bpgLogin+"tags = [\"front\"]\n"+body) }
 
-	declare("var.token", web("vm_id = 200"), bpgVM("twin", bpgLogin("10.0.0.5")+"vm_id = 200"))
+	declare("var.token", web("vm_id = 200"), bpgVM("twin", bpgLogin+"vm_id = 200"))
 	c.try("apply", "-auto-approve", secret).exits(1).says("both have the id 200", "both have the address 10.0.0.5 on vmbr0")
 	equal(t, "writes", c.writes(), 0)
 
@@ -97,6 +95,7 @@ func TestDialectGuestsAreCheckedAndReached(t *testing.T) {
 	c.apply(secret)
 	c.run("ssh-config", secret).says("Host web", "HostName 10.0.0.5", "User ops")
 	c.run("inventory", "-format=ini", secret).says("front", "ansible_user=ops")
+	c.run("map", secret).says("web<br/>vm, 1 CPU, 512MiB")
 	c.run("ls").says("unreachable", "-var-file")
 	// Only the engine can work out this token.
 	declare("terraform_data.token.output", web("vm_id = 200"))
@@ -172,7 +171,7 @@ func TestAKilledDialectApplyMakesNothingTwice(t *testing.T) {
 		t.Run(fmt.Sprint(write), func(t *testing.T) {
 			t.Parallel()
 			h := &host{wire: &tripwire{}}
-			c := dialectProject(t, []string{"terraform", "tofu"}[write%2], sim.Options{Observe: func(r sim.Request) { h.wire.see(r.Method != "GET") }})
+			c := dialectProject(t, []string{"terraform", "tofu"}[write%2], sim.Options{Observe: func(r sim.Request) { h.wire.see(r.Method != http.MethodGet) }})
 			h.project = c.project
 			c.sim.Do("POST /nodes/pve1/qemu", "vmid=9000", "name=base", "scsi0=local-lvm:1", "template=1")
 			clone := "clone { vm_id = 9000 }\n"
@@ -181,7 +180,7 @@ func TestAKilledDialectApplyMakesNothingTwice(t *testing.T) {
 			if write == 0 {
 				at, last = point{write: -1}, "provisioner \"local-exec\" { command = \"test -e killed || { touch killed; kill -9 0; }\" }"
 			}
-			c.file("main.tf", namesBPG+bpgVM("a", clone+bpgLogin("10.0.0.5"))+bpgVM("b", clone+"vm_id = 300\ndepends_on = [proxmox_virtual_environment_vm.a]\n"+last))
+			c.file("main.tf", namesBPG+bpgVM("a", clone+bpgLogin)+bpgVM("b", clone+"vm_id = 300\ndepends_on = [proxmox_virtual_environment_vm.a]\n"+last))
 			h.strike(kill, at, "apply", "-auto-approve")
 			if write == 0 {
 				h.lose("terraform.tfstate")
@@ -202,7 +201,7 @@ func TestDialectAliasesKeepToTheirClusters(t *testing.T) {
 	onlyIfLong(t)
 	c, other := dialectProject(t, "tofu", sim.Options{}), dialectProject(t, "tofu", sim.Options{})
 	c.file("main.tf", namesBPG+fmt.Sprintf("provider \"proxmox\" {\n alias = \"b\"\n endpoint = %q\n api_token = %q\n insecure = true\n}\n", other.sim.URL, other.sim.Token())+
-		bpgVM("a", "vm_id = 100\n"+bpgLogin("10.0.0.5"))+bpgVM("b", "vm_id = 100\nprovider = proxmox.b\n"+bpgLogin("10.0.0.5")))
+		bpgVM("a", "vm_id = 100\n"+bpgLogin)+bpgVM("b", "vm_id = 100\nprovider = proxmox.b\n"+bpgLogin))
 	c.converge()
 	equal(t, "the guests", c.guestNames()+" "+other.guestNames(), "a b")
 	c.run("stop", "-force", "b")
@@ -213,7 +212,7 @@ func TestADialectGuestCanBeAdopted(t *testing.T) {
 	t.Parallel()
 	onlyIfLong(t)
 	c := dialectProject(t, "tofu", sim.Options{})
-	c.file("main.tf", namesBPG+bpgVM("web", bpgLogin("10.0.0.5")))
+	c.file("main.tf", namesBPG+bpgVM("web", bpgLogin))
 	c.apply()
 	writes := c.writes()
 	c.run("adopt", "-from-state")

@@ -22,10 +22,10 @@ func (l *lab) redefine(kind, name string, edit func(string) string) {
 	l.virsh(kind+"define", filepath.Join(l.dir, "edited.xml"))
 }
 
-// portRules returns what the kernel applies to the first NIC of a machine that runs.
-func (l *lab) portRules(name string) string {
+// portRules returns what the kernel applies to the first NIC of the machine vm, which runs.
+func (l *lab) portRules() string {
 	l.t.Helper()
-	port := l.domain(name).Devices.Interfaces[0].Target.Dev
+	port := l.domain("vm").Devices.Interfaces[0].Target.Dev
 	out, _ := l.daemon.Command("iptables", "-S", "FO-"+port).Output() // without a filter there is no such chain
 	return string(out)
 }
@@ -63,12 +63,12 @@ func TestFiltersFollowAVM(t *testing.T) {
 	})
 	declare("isolate = true\nallow_from = [\"192.0.2.7\", \"2001:db8::/32\"]\nautostart = false", "")
 	l.converge().says("0 added, 1 changed")
-	has(t, "the rules", l.portRules("vm"), "-s 192.0.2.7/32", true)
+	has(t, "the rules", l.portRules(), "-s 192.0.2.7/32", true)
 
 	const rules = `firewall = [{ port = 22 }, { port = "8000-8100", protocol = "udp", from = ["0.0.0.0/0", "::/0"] }, { protocol = "icmp" }]`
 	declare("isolate = true", rules)
 	l.apply()
-	wanted := l.portRules("vm")
+	wanted := l.portRules()
 	has(t, "the rules", wanted, "-s 10.81.0.0/24 -p tcp -m tcp --dport 22", true)
 	has(t, "the rules", wanted, "192.0.2.7", false)
 
@@ -88,7 +88,7 @@ func TestFiltersFollowAVM(t *testing.T) {
 	for _, tamper := range tampering[:sized(1, len(tampering))] {
 		tamper()
 		l.apply().says("0 added, 1 changed")
-		equal(t, "the rules", l.portRules("vm"), wanted)
+		equal(t, "the rules", l.portRules(), wanted)
 	}
 
 	l.lose("terraform.tfstate")
@@ -99,7 +99,7 @@ func TestFiltersFollowAVM(t *testing.T) {
 	declare("", "")
 	l.converge()
 	l.hasNoFilters()
-	equal(t, "the rules", l.portRules("vm"), "")
+	equal(t, "the rules", l.portRules(), "")
 	equal(t, "the boot", l.boot(), boot)
 	equal(t, "dnsmasq's process", dnsmasq(), server)
 
@@ -108,7 +108,7 @@ func TestFiltersFollowAVM(t *testing.T) {
 		declare("isolate = true", "")
 		l.apply("-target=guestform_network.lan")
 		l.virsh("start", "vm")
-		has(t, "the rules after waking", l.portRules("vm"), "-s 10.81.0.0/24", true)
+		has(t, "the rules after waking", l.portRules(), "-s 10.81.0.0/24", true)
 		l.run("stop", "vm", "-force")
 	}
 	l.destroyLeavesOnlyBases(1)

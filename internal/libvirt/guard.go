@@ -296,5 +296,5 @@ func (c *conn) unguarded(g *guest) (bool, error) {
 		}
 	}
 	inert := c.confirmFilters(g) != nil
-	return inert || g.marker.Firewall != nil && strayNIC(g) != "", nil
+	return inert || g.marker.Firewall != nil && strayNIC(g) != "", nil //nolint:nilerr // the update that follows gives the cause
 }

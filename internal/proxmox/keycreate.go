@@ -67,7 +67,10 @@ func (d *Driver) CreateGuest(ctx context.Context, want Desired) (Guest, error) {
 		return Guest{}, err
 	}
 	name := want.Set[r.g.nameKey()]
-	d.cfg.Progress.Step(cmp.Or(name, "a new guest"), "creating")
+	if name != "" {
+		// One without a name is shown by its id, once it has that.
+		d.cfg.Progress.Step(name, "creating")
+	}
 	at := place{vmid: want.VMID, node: node, kind: want.Kind}
 	g, entry, err := d.claimIn(ctx, want.RandomIDs, at, name, marker{Marker: mark, Created: time.Now().Unix(), Incomplete: true}, send)
 	if err != nil && g != nil {

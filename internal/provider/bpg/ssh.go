@@ -59,7 +59,7 @@ func sshLogin(provider dialect.Values) (nodessh.Config, error) {
 		cfg.User, cfg.Password = cmp.Or(cfg.User, user), cmp.Or(cfg.Password, api.Password)
 	}
 	if text("socks5_server") != "" || on("agent_forwarding") {
-		return cfg, errors.New("the environment asks for SSH through SOCKS5 or with agent forwarding, which guestform does not do. " + dialect.UpstreamFix)
+		return cfg, errors.New("the environment asks for SSH through SOCKS5 or with agent forwarding, which guestform does not do: unset that, or add -upstream")
 	}
 	home, err := os.UserHomeDir()
 	cfg.KnownHosts = filepath.Join(home, ".ssh", "known_hosts")
