@@ -74,6 +74,14 @@ func TestMachinesOfOneNameAndAddressStayApart(t *testing.T) {
 	}
 }
 
+func TestAHostNeverHidesAGroupOfOthers(t *testing.T) {
+	inv := build(t, member("a", "db", "n", "db"), member("b", "db-2", "n", "db"), member("c", "proxy", "n", "proxy"))
+	groups := groupsOf(inv)
+	if diff := cmp.Diff([][]string{{"db_" + digest("a", 3), "db-2"}, {"proxy"}}, [][]string{groups["db"], groups["proxy"]}); diff != "" || len(inv.Notes) != 1 {
+		t.Errorf("%s\nnotes: %q", diff, inv.Notes)
+	}
+}
+
 // Ansible itself reads each format, and says what it makes of the variables.
 func TestAnsibleReadsEveryFormatAlike(t *testing.T) {
 	if testing.Short() {

@@ -15,12 +15,18 @@ var (
 	notInGroup = regexp.MustCompile(`[^\p{L}\p{Nd}_]`)
 )
 
-// nameHosts returns a distinct name for each member: its own, unless another has that too.
+// nameHosts returns a distinct name for each member: its own, unless another has that too,
+// or a group of other hosts. Ansible would take the host where a play means the group.
 func (inv *Inventory) nameHosts(members []Member) []string {
 	names, uses := make([]string, len(members)), map[string]int{}
 	for i, m := range members {
 		names[i] = notInHost.ReplaceAllString(m.Name, "_")
 		uses[names[i]]++
+		for _, l := range labelsOf(m) {
+			if l.group() != names[i] {
+				uses[l.group()]++
+			}
+		}
 	}
 	for i, m := range members {
 		if uses[names[i]] > 1 || isReserved(names[i]) {
@@ -37,6 +43,14 @@ func isReserved(name string) bool {
 
 // label is what a group is made from: a tag, a kind or a node.
 type label struct{ what, text string }
+
+func labelsOf(m Member) []label {
+	labels := []label{{"kind", string(m.Kind)}, {"node", m.Node}}
+	for _, tag := range m.Settings.Tags {
+		labels = append(labels, label{"tag", tag})
+	}
+	return labels
+}
 
 // spelt returns the label before any character is replaced.
 func (l label) spelt() string {
@@ -72,11 +86,7 @@ func (l label) keeps(rivals []label) bool {
 func (inv *Inventory) group(members []Member) {
 	hosts, rivals := map[label][]string{}, map[string][]label{}
 	for i, m := range members {
-		labels := []label{{"kind", string(m.Kind)}, {"node", m.Node}}
-		for _, tag := range m.Settings.Tags {
-			labels = append(labels, label{"tag", tag})
-		}
-		for _, l := range labels {
+		for _, l := range labelsOf(m) {
 			if l.text == "" || slices.Contains(hosts[l], inv.Hosts[i].Name) {
 				continue
 			} else if hosts[l] == nil {
