@@ -19,8 +19,11 @@ const cgroupDir = "/sys/fs/cgroup"
 // driver, as most hosts have none.
 func WithContainers() Option { return func(o *options) { o.containers = true } }
 
+// WithoutFilters leaves out the nwfilter driver. It does not go with WithContainers.
+func WithoutFilters() Option { return func(o *options) { o.noFilters = true } }
+
 // withoutLXC returns the environment that has libvirtd load every driver but that.
-func (d *Daemon) withoutLXC(t testing.TB) []string {
+func (d *Daemon) withoutLXC(t testing.TB, noFilters bool) []string {
 	t.Helper()
 	drivers, _ := filepath.Glob("/usr/lib*/*/libvirt/connection-driver/*.so")
 	if len(drivers) == 0 {
@@ -29,7 +32,7 @@ func (d *Daemon) withoutLXC(t testing.TB) []string {
 	dir := d.slot.path("drivers")
 	must(t, os.Mkdir(dir, 0o755))
 	for _, driver := range drivers {
-		if !strings.HasSuffix(driver, "_lxc.so") {
+		if !strings.HasSuffix(driver, "_lxc.so") && (!noFilters || !strings.HasSuffix(driver, "_nwfilter.so")) {
 			must(t, os.Symlink(driver, filepath.Join(dir, filepath.Base(driver))))
 		}
 	}
@@ -62,9 +65,24 @@ func hierarchies(t testing.TB, name string) (all []hierarchy) {
 	}
 	if len(all) == 0 {
 		// In version 2, a group that has processes passes no controller down.
-		return []hierarchy{{mount: "mount -t cgroup2 cgroup2 " + cgroupDir, dir: cgroupDir, group: path.Join(cgroupDir, name)}}
+		// A new mount's options, such as nsdelegate, would replace those of the whole host.
+		mount := fmt.Sprintf("mount -t cgroup2 -o %s cgroup2 %s", quote(unifiedOptions(t)), cgroupDir)
+		return []hierarchy{{mount: mount, dir: cgroupDir, group: path.Join(cgroupDir, name)}}
 	}
 	return all
+}
+
+// unifiedOptions returns those with which the host has mounted version 2.
+func unifiedOptions(t testing.TB) string {
+	t.Helper()
+	mounts, err := os.ReadFile("/proc/self/mounts")
+	must(t, err)
+	for line := range strings.Lines(string(mounts)) {
+		if fields := strings.Fields(line); fields[2] == "cgroup2" {
+			return "rw" + strings.TrimLeft(fields[3], "rwo")
+		}
+	}
+	return "rw"
 }
 
 // inOwnCgroups returns a script that runs script with new control groups as the root of all that it

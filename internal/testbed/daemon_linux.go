@@ -41,7 +41,7 @@ type Daemon struct {
 // An Option changes how Start sets a daemon up.
 type Option func(*options)
 
-type options struct{ tls, tcp, polkit, containers bool }
+type options struct{ tls, tcp, polkit, containers, noFilters bool }
 
 // WithTLS makes the daemon listen at TLSURI, with a certificate authority of its own.
 func WithTLS() Option { return func(o *options) { o.tls = true } }
@@ -73,7 +73,7 @@ func Start(t testing.TB, opts ...Option) *Daemon {
 		Need(t, "/usr/lib/libvirt/libvirt_lxc")
 		script = inOwnCgroups(t, script)
 	} else {
-		env = append(env, d.withoutLXC(t)...)
+		env = append(env, d.withoutLXC(t, o.noFilters)...)
 	}
 	cmd := exec.Command("/bin/sh", "-ec", script)
 	cmd.Env = env
