@@ -3,6 +3,7 @@ package libvirt
 import (
 	"context"
 	"fmt"
+	"path"
 	"slices"
 	"strings"
 	"sync"
@@ -163,6 +164,7 @@ func (c *conn) sourcePath(source *etree.Element) string {
 		return p.path(name)
 	}
 	if dir := source.SelectAttrValue("dir", ""); dir != "" {
+		dir = path.Clean(dir)
 		const inside = "." + treeExtension + "/" + treeContent + "/"
 		if tree, _, found := strings.Cut(dir+"/", inside); found {
 			return tree + "." + treeExtension

@@ -77,6 +77,15 @@ func (d *Driver) connectFor(ctx context.Context, kind machine.Kind) (*conn, erro
 	return c, nil
 }
 
+// CheckContainers says why the host's containers cannot be seen, if that is so.
+func (d *Driver) CheckContainers(ctx context.Context) error {
+	c, err := d.connect(ctx)
+	if err == nil {
+		_, err = c.as(ctx, machine.Container)
+	}
+	return err
+}
+
 // both returns a connection for VMs and, where the host has any, one for containers.
 func (c *conn) both() ([]*conn, error) {
 	vms, err := c.as(context.Background(), machine.VM)

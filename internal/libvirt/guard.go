@@ -90,6 +90,9 @@ func (p post) refer(def *etree.Element) bool {
 	iface := findInterface(def, p.MAC)
 	if drop(iface, "filterref"); p.filtered() {
 		add(iface, "filterref", "filter", p.tag)
+		if isContainer(def) && attrAt(iface, "target", "dev") == "" {
+			child(iface, "target").CreateAttr("dev", vethName(p.MAC))
+		}
 	}
 	return true
 }

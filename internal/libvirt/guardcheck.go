@@ -19,8 +19,8 @@ func (c *conn) checkGuard(plan *machine.Plan, g *guest, spec machine.Spec, links
 	arg := "networks"
 	if spec.Firewall != nil {
 		arg = "firewall"
-		if c.cfg.Target.Session() {
-			return machine.Argf(arg, "%s cannot filter traffic, which takes root: use qemu:///system, or remove firewall", c.URL())
+		if err := c.checkMayFilter(arg); err != nil {
+			return err
 		}
 		if err := checkNICsAreListed(g, spec); err != nil {
 			return err
@@ -32,6 +32,8 @@ func (c *conn) checkGuard(plan *machine.Plan, g *guest, spec machine.Spec, links
 		if l.Network != "" && !slices.Contains(hints.NewNetworks, l.Network) {
 			// One that cannot be read fails the steps that need it.
 			n, _ = c.lookupNetwork(l.Network)
+		} else if l.Bridge != "" {
+			c.noteBypass(plan, spec.Name, l.Bridge)
 		}
 		if machine.Inbound(spec.Firewall, n.Network) == nil {
 			continue
@@ -45,6 +47,26 @@ func (c *conn) checkGuard(plan *machine.Plan, g *guest, spec machine.Spec, links
 		}
 	}
 	return faults.Err()
+}
+
+// checkMayFilter refuses arg on a session's daemon, which stores filters and loads none.
+func (c *conn) checkMayFilter(arg string) error {
+	if c.cfg.Target.Session() {
+		return machine.Argf(arg, "%s cannot filter traffic, which takes root: use qemu:///system, or remove %s", c.URL(), arg)
+	}
+	return nil
+}
+
+// noteBypass warns of a NIC that is on the bridge of a network with isolate, without naming that network.
+func (c *conn) noteBypass(plan *machine.Plan, name, bridge string) {
+	// A daemon that cannot list its networks has no driver for them.
+	networks, _ := c.listNetworks()
+	for _, n := range networks {
+		if n.Isolate && n.ownsBridge(bridge) {
+			plan.Notef(fmt.Sprintf("isolate does not cover machine %q", name),
+				"It joins network %q by its bridge, %s. To have it filtered, set name = %[1]q in place of bridge.", n.Name, bridge)
+		}
+	}
 }
 
 // checkNICsAreListed refuses a firewall that some NIC would go round.

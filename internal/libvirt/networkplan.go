@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
+	"slices"
 
 	"github.com/guestform/guestform/internal/machine"
 	"github.com/guestform/guestform/internal/wording"
@@ -23,7 +24,7 @@ func (d *Driver) PlanNetwork(ctx context.Context, want machine.Network) (plan ma
 	}
 	have, err := c.lookupNetwork(want.UUID)
 	if err == nil {
-		err = c.checkNetworkChange(&plan, have, want)
+		err = c.checkNetworkChange(&plan, have, have.keepUplink(want))
 	}
 	return plan, err
 }
@@ -56,7 +57,7 @@ func (c *conn) checkNetwork(plan *machine.Plan, have network, want machine.Netwo
 	if err := c.checkVLAN(link{VLAN: want.VLAN}); err != nil && !have.tagsVLANs {
 		faults.Add(&machine.ArgError{Arg: "vlan", Err: err})
 	}
-	if want.Isolate {
+	if want.Isolate && !faults.Add(c.checkMayFilter("isolate")) {
 		have.VLAN = want.VLAN
 		if want.Uplink != have.Uplink {
 			have.Bridge = want.Uplink
@@ -111,9 +112,9 @@ func (c *conn) checkNetworkChange(plan *machine.Plan, have network, want machine
 		plan.Notef(fmt.Sprintf("The running machines on network %q keep its old gateway and domain", have.Name),
 			"For %s to take up the new ones, run `guestform stop` and apply again.", wording.ListOrNone(users.running))
 	}
-	if want.Isolate && len(users.foreign) > 0 {
+	if open := slices.Concat(users.foreign, users.unlisted); want.Isolate && len(open) > 0 {
 		plan.Notef(fmt.Sprintf("isolate does not cover every machine on network %q", have.Name),
-			"This project sets the filters of its own machines only, and not those of %s.", wording.ListOrNone(users.foreign))
+			"This project filters only its own machines' NICs that name the network in networks. That leaves out %s.", wording.ListOrNone(open))
 	}
 	return nil
 }

@@ -112,25 +112,37 @@ type members struct {
 	running, foreign []string
 	// own holds the ids of this project's.
 	own []string
+	// unlisted names those of own that are on it by its bridge, or by a NIC that is not in networks.
+	unlisted []string
 }
 
 func (c *conn) networkUsers(n network) (users members, err error) {
 	err = c.eachDomain(func(dom virt.Domain, def *etree.Element, live bool) {
-		if !slices.ContainsFunc(def.FindElements("./devices/interface"), func(iface *etree.Element) bool {
-			return attrAt(iface, "source", "network") == n.Name || n.ownsBridge(attrAt(iface, "source", "bridge"))
-		}) {
+		ifaces := slices.DeleteFunc(def.FindElements("./devices/interface"), func(iface *etree.Element) bool {
+			return attrAt(iface, "source", "network") != n.Name && !n.ownsBridge(attrAt(iface, "source", "bridge"))
+		})
+		if len(ifaces) == 0 {
 			return
 		}
 		if live {
 			users.running = append(users.running, dom.Name)
 		} else if mark, _, _ := readMarker[owner.Marker](def, idOf(dom)); c.cfg.Project.Owns(mark) {
 			users.own = append(users.own, idOf(dom))
+			// A marker that cannot be read lists no NIC.
+			m, _, _ := readMarker[marker](def, idOf(dom))
+			if slices.ContainsFunc(ifaces, func(iface *etree.Element) bool {
+				now := linkOf(iface)
+				return now.Network == "" || !slices.ContainsFunc(m.Links, func(l link) bool { return l.MAC == now.MAC })
+			}) {
+				users.unlisted = append(users.unlisted, dom.Name)
+			}
 		} else {
 			users.foreign = append(users.foreign, dom.Name)
 		}
 	})
 	slices.Sort(users.running)
 	slices.Sort(users.foreign)
+	slices.Sort(users.unlisted)
 	return users, err
 }
 
@@ -227,6 +239,7 @@ func (c *conn) changeNetwork(want machine.Network) (machine.Network, error) {
 	defer c.locks.lock(networksLock)()
 	have, err := c.lookupNetwork(want.UUID)
 	if err == nil {
+		want = have.keepUplink(want)
 		err = c.checkNetworkChange(new(machine.Plan), have, want)
 	}
 	if err != nil {

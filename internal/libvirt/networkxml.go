@@ -75,6 +75,15 @@ func networkOf(def *etree.Element) network {
 	return n
 }
 
+// keepUplink leaves n on its bridge if want has libvirt's own name for that mode, and
+// so says nothing of the bridge. The first release imported such a network that way.
+func (n network) keepUplink(want machine.Network) machine.Network {
+	if want.Mode == "bridge" && n.Mode == machine.Bridged {
+		want.Mode, want.Uplink, want.VLAN = n.Mode, n.Uplink, n.VLAN
+	}
+	return want
+}
+
 // marked reports whether n is a guestform_network, of any project.
 func (n network) marked() bool { return n.Owner.Project != "" }
 

@@ -136,6 +136,9 @@ func (u *update) check(ctx context.Context) (err error) {
 	if u.g.marker.Incomplete {
 		return errors.New("its creation was interrupted before it had disks: plan again, without -refresh=false")
 	}
+	if u.containers && u.g.marker.Deleting && !u.g.marker.Adopted {
+		return errors.New("its destruction was interrupted, and may have deleted some of its files: plan again, without -refresh=false")
+	}
 	if err := u.checkForeign(&u.Plan, u.want); err != nil {
 		return err
 	}

@@ -221,6 +221,12 @@ func outgrown(m machine.Machine, state, plan machineModel) bool {
 // gone is base.gone, which also takes another host behind the same URL for another hypervisor.
 func (r *machineResource) gone(ctx context.Context, err error, state machineModel) (bool, error) {
 	gone, err := r.base.gone(err, state.URL)
+	// The id of an adopted container does not tell the driver where to look.
+	if host, apart := r.driver.(interface{ CheckContainers(context.Context) error }); gone && apart && state.Kind.ValueString() == string(machine.Container) {
+		if err := host.CheckContainers(ctx); err != nil {
+			return false, err
+		}
+	}
 	if host, single := r.driver.(machine.SingleHost); gone && single && known(state.Node) {
 		if here, err := host.Node(ctx); err != nil {
 			return false, err

@@ -90,6 +90,10 @@ func (m networkModel) network() machine.Network {
 
 // observed returns what the hypervisor says of n, in old's spelling wherever that still holds.
 func (r *networkResource) observed(old networkModel, n machine.Network) networkModel {
+	if n.Mode == machine.Bridged && old.Mode.ValueString() == "bridge" {
+		// The first release imported it so. Its configuration has no uplink, which would now ask for NAT.
+		n.Mode, n.Uplink, n.VLAN = "bridge", "", 0
+	}
 	m := networkModel{
 		Name: text(n.Name), Mode: text(string(n.Mode)), DHCP: types.BoolValue(n.DHCP), Domain: text(n.Domain), Autostart: types.BoolValue(n.Autostart),
 		ID: text(n.Name), UUID: text(n.UUID), URL: r.url(), Bridge: text(n.Bridge), Running: types.BoolValue(n.Running),
