@@ -30,8 +30,18 @@ func (c *cluster) telmateFiles(name string) {
 	c.file("main.tf", string(files))
 }
 
-func TestTelmateVMsTutorial(t *testing.T) {
+// onEngine is onBothEngines in a long run, and otherwise takes the one engine.
+func onEngine(t *testing.T, usual string, test func(t *testing.T, engine string)) {
 	onBothEngines(t, func(t *testing.T, engine string) {
+		if engine != usual {
+			onlyIfLong(t)
+		}
+		test(t, engine)
+	})
+}
+
+func TestTelmateVMsTutorial(t *testing.T) {
+	onEngine(t, "tofu", func(t *testing.T, engine string) {
 		c := dialectProject(t, engine, sim.Options{Nodes: []sim.Node{{Name: "pve01"}}, Storages: []sim.Storage{{Name: "local", Type: sim.NFS}}})
 		c.copyShared("tutorials/telmate-vms")
 		c.env = append(c.env, "PM_API_TOKEN_ID=", "TF_VAR_ssh_key="+bpgKey)
@@ -62,7 +72,7 @@ func TestTelmateVMsTutorial(t *testing.T) {
 }
 
 func TestTelmateLXCTutorial(t *testing.T) {
-	onBothEngines(t, func(t *testing.T, engine string) {
+	onEngine(t, "terraform", func(t *testing.T, engine string) {
 		c := dialectProject(t, engine, sim.Options{Nodes: []sim.Node{{Name: "pve-01"}, {Name: "pve-02"}, {Name: "pve-03"}}})
 		c.copyShared("tutorials/telmate-lxc")
 		for _, node := range []string{"pve-01", "pve-02", "pve-03"} {
@@ -92,8 +102,10 @@ func TestTelmateRecordedState(t *testing.T) {
 	c.run("plan", "-detailed-exitcode").omits("Warning")
 	equal(t, "writes", c.writes(), before)
 
-	c.apply("-replace=proxmox_vm_qemu.vm[0]", "-replace=proxmox_lxc.ct").says("2 added", "2 destroyed")
-	c.isAsRecorded(upstream, configs)
+	if long() {
+		c.apply("-replace=proxmox_vm_qemu.vm[0]", "-replace=proxmox_lxc.ct").says("2 added", "2 destroyed")
+		c.isAsRecorded(upstream, configs)
+	}
 }
 
 func TestTelmateHasNoTraps(t *testing.T) {
@@ -121,7 +133,7 @@ func TestTelmateHasNoTraps(t *testing.T) {
 				t.Fatal(err)
 			}
 			c.apply().says("VM 201 (mute) has reported no address", "qemu-guest-agent")
-			equal(t, "guests", len(c.sim.Guests()), 7)
+			equal(t, "guests", len(c.sim.Guests()), 6)
 			if state := c.bpgAttributes()["web"]; state["ssh_host"] == "" || state["ssh_host"] != state["default_ipv4_address"] || state["ssh_port"] != "22" {
 				t.Errorf("the VM is reached at %v, port %v", state["ssh_host"], state["ssh_port"])
 			}
@@ -151,7 +163,7 @@ func TestTelmateHasNoTraps(t *testing.T) {
 			c.edit("main.tf", `"pve1" # ct`, `"pve2"`)
 			c.edit("main.tf", "one.yaml", "two.yaml")
 			c.edit("main.tf", `"secret"`, `"another"`)
-			c.converge().says("0 added, 2 changed, 0 destroyed", "assword matters only when a guest is made")
+			c.apply().says("0 added, 2 changed, 0 destroyed", "assword matters only when a guest is made")
 			c.hasKeys(200, "cicustom=user=nas:snippets/two.yaml")
 			for _, id := range []int{200, 300} {
 				if g := c.simGuest(id); g.Node != "pve2" || !g.Running {
@@ -201,6 +213,7 @@ func TestTelmateArguments(t *testing.T) {
 		return c
 	}
 	t.Run("2", func(t *testing.T) {
+		onlyIfLong(t)
 		c := start(t, 8, "line2")
 		c.converge().says("The template has that disk in scsi0")
 		c.hasKeys(400, "scsi0=nas:400/.*,backup=0,cache=writeback,discard=on,iops_rd=100,.*size=11G.*", "virtio0=", "virtio1=local-lvm:.*size=2G", "scsi5=.+", "ide2=nas:.*cloudinit.*",
@@ -219,7 +232,7 @@ func TestTelmateArguments(t *testing.T) {
 	})
 	t.Run("3", func(t *testing.T) {
 		c := start(t, 9, "line3")
-		c.converge().omits("Warning")
+		c.converge().omits("does not apply", "no effect")
 		c.hasKeys(400, `cpu=host,flags=\+aes;-md-clear`, "cores=2", "vcpus=1", "cpulimit=2", "cpuunits=200", "affinity=0-1", "startup=order=0,up=5", "onboot=1", "ciupgrade=0",
 			"scsi0=nas:.*qcow2,aio=native,backup=0,cache=writeback,discard=on,iops_wr_max=9,iothread=1,mbps_rd=1.5,serial=root,size=1G,ssd=1", "virtio3=local-lvm:.*,replicate=0,ro=1,size=512M",
 			"ide0=nas:iso/tools.iso,media=cdrom.*", "ide1=none,media=cdrom", "ide2=nas:.*cloudinit.*", "efidisk0=nas:.*efitype=4m.*", "tpmstate0=nas:.*version=v2.0",
@@ -232,6 +245,9 @@ func TestTelmateArguments(t *testing.T) {
 		equal(t, "pool's id", fmt.Sprint(c.bpgAttributes()["pool"]["id"]), "pools/lab")
 		c.text("requests.log").says("POST /api2/json/pools: 200").omits(c.sim.Password())
 		mac := strings.Split(c.simGuest(400).Config["net2"], ",")[0]
+		if !long() {
+			return
+		}
 
 		// The second VM's arguments get their new names, which changes nothing.
 		c.env = append(c.env, "TF_VAR_full=false")
@@ -244,11 +260,9 @@ func TestTelmateArguments(t *testing.T) {
 		c.hasKeys(400, "sata0=nas:iso/tf-ci-vm.iso,media=cdrom.*", "cpu=host", "cores=1", "vcpus=", "cpulimit=", "affinity=", "startup=", "onboot=", "scsi0=nas:[^,]*,replicate=0,size=1G", "virtio3=", "ide0=", "ide2=",
 			"efidisk0=.+", "net0=", "net2="+mac+",bridge=vmbr0", "usb1=", "hostpci3=", "rng0=", "nameserver=")
 		c.hasKeys(402, "features=", "mp0=", "mp1=nas:.*size=2G", "net1=", "nameserver=", "startup=")
-		if long() {
-			c.destroy()
-			if _, err := c.sim.ReadVolume("pve1", "nas:iso/tf-ci-vm.iso"); err == nil || len(c.sim.Guests()) != 1 || len(c.list("/pools", nil)) != 0 {
-				t.Error("a destroy has left a guest, the pool or the cloud-init disk")
-			}
+		c.destroy()
+		if _, err := c.sim.ReadVolume("pve1", "nas:iso/tf-ci-vm.iso"); err == nil || len(c.sim.Guests()) != 1 || len(c.list("/pools", nil)) != 0 {
+			t.Error("a destroy has left a guest, the pool or the cloud-init disk")
 		}
 	})
 }

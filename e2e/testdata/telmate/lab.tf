@@ -33,7 +33,7 @@ resource "proxmox_vm_qemu" "web" {
 }
 
 resource "proxmox_vm_qemu" "pack" {
-  count        = 3
+  count        = 2
   name         = "pack-${count.index}"
   target_nodes = ["pve2", "pve3"]
   clone_id     = 9000

@@ -137,7 +137,7 @@ func (t *guestType) create(ctx context.Context, c *dialect.Call, d *schema.Resou
 	if g.ID == "" {
 		return err
 	}
-	return cmp.Or(err, t.finish(ctx, c, d, g, asked))
+	return cmp.Or(err, t.finish(ctx, c, d, g))
 }
 
 func (t *guestType) update(ctx context.Context, c *dialect.Call, d *schema.ResourceData) error {
@@ -157,11 +157,11 @@ func (t *guestType) update(ctx context.Context, c *dialect.Call, d *schema.Resou
 		return asked.naming().Blame(err)
 	}
 	delete(c.Private.Notes, importedNote)
-	return t.finish(ctx, c, d, g, asked)
+	return t.finish(ctx, c, d, g)
 }
 
 // finish stores a guest that has been made or changed, with the addresses that the plan left open.
-func (t *guestType) finish(ctx context.Context, c *dialect.Call, d *schema.ResourceData, g proxmox.Guest, asked *change) error {
+func (t *guestType) finish(ctx context.Context, c *dialect.Call, d *schema.ResourceData, g proxmox.Guest) error {
 	planned := dialect.TreeOf(c.Change.Planned)
 	if err := t.store(ctx, c, d, g, planned, false); err != nil || g.Config == nil {
 		return err

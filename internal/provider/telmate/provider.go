@@ -55,7 +55,7 @@ func providerFields(r release) dialect.Fields {
 		"pm_password":         dialect.String().Env("PM_PASS").Sensitive(),
 		"pm_api_token_id":     dialect.String().Env("PM_API_TOKEN_ID"),
 		"pm_api_token_secret": dialect.String().Env("PM_API_TOKEN_SECRET").Sensitive(),
-		"pm_otp":              dialect.String().Env("PM_OTP").Unsupported().Note(noOTP),
+		"pm_otp":              dialect.String().Env("PM_OTP").Unsupported().Note("A run logs in more than once, and a code is good for one login: use an API token."),
 		"pm_tls_insecure":     dialect.Bool().Env("PM_TLS_INSECURE").Default(r >= v2_9_0 && r < v3),
 		"pm_http_headers":     dialect.String().Env("PM_HTTP_HEADERS"),
 		"pm_proxy_server":     dialect.String().Env("PM_PROXY"),
@@ -76,8 +76,6 @@ func providerFields(r release) dialect.Fields {
 	return fields
 }
 
-const noOTP = "A run logs in more than once, and a code is good for one login: use an API token."
-
 // login prefers a token to a password.
 func login(s dialect.Values) (hypervisor.Config, error) {
 	cfg := hypervisor.Config{
@@ -94,7 +92,7 @@ func login(s dialect.Values) (hypervisor.Config, error) {
 	case id != "" && secret != "":
 		cfg.Token = id + "=" + secret
 	case os.Getenv("PM_OTP_PROMPT") == "1":
-		return cfg, errors.New("guestform does not support PM_OTP_PROMPT. " + noOTP + " " + dialect.UpstreamFix)
+		return cfg, errors.New("guestform does not support PM_OTP_PROMPT, as a code is good for one login and a run has several: use an API token, or add -upstream")
 	case s.Text("pm_user") != "" && s.Text("pm_password") != "":
 		cfg.User, cfg.Password = s.Text("pm_user"), s.Text("pm_password")
 	default:
