@@ -31,11 +31,15 @@ func dialectProject(t *testing.T, engine string, opts sim.Options) *cluster {
 	t.Helper()
 	server := simtest.Start(t, opts)
 	c := newCluster(t, engine, api.Config{Endpoints: []string{server.URL}, Token: server.Token(), CAFile: server.CAFile})
-	id, secret, _ := strings.Cut(server.Token(), "=")
-	c.sim, c.env = server, append(c.env, "GUESTFORM_URL=", "SSL_CERT_FILE="+server.CAFile,
-		"PROXMOX_VE_ENDPOINT="+server.URL, "PROXMOX_VE_API_TOKEN="+server.Token(),
-		"PM_API_URL="+server.URL+"/api2/json", "PM_API_TOKEN_ID="+id, "PM_API_TOKEN_SECRET="+secret)
+	c.sim = server
+	c.leadDialectsTo(server.URL, server.Token(), server.CAFile)
 	return c
+}
+
+func (p *project) leadDialectsTo(url, token, caFile string) {
+	id, secret, _ := strings.Cut(token, "=")
+	p.env = append(p.env, "GUESTFORM_URL=", "SSL_CERT_FILE="+caFile, "PROXMOX_VE_ENDPOINT="+url, "PROXMOX_VE_API_TOKEN="+token,
+		"PM_API_URL="+url+"/api2/json", "PM_API_TOKEN_ID="+id, "PM_API_TOKEN_SECRET="+secret)
 }
 
 // copyShared copies a folder of other people's files, such as "tutorials/bpg-fleet",
@@ -78,11 +82,17 @@ func (p *project) mirrorLocalProvider() { p.t.Helper(); p.mirrorAs("hashicorp/lo
 
 func (p *project) mirrorAs(source, version string) {
 	p.t.Helper()
-	self, err := os.Executable()
+	p.mirrorScript(source, version, fmt.Sprintf("%s=1 exec '%s'", asLocalProvider, must(os.Executable())))
+}
+
+// mirrorScript has init install a shell command as a provider.
+func (p *project) mirrorScript(source, version, command string) {
+	p.t.Helper()
+	var err error
 	for _, host := range []string{"registry.opentofu.org", "registry.terraform.io"} {
 		dir := filepath.Join(p.home, "mirror", host, source, version, runtime.GOOS+"_"+runtime.GOARCH)
 		err = cmp.Or(err, os.MkdirAll(dir, 0o755))
-		err = cmp.Or(err, os.WriteFile(filepath.Join(dir, "terraform-provider-"+filepath.Base(source)), fmt.Appendf(nil, "#!/bin/sh\n%s=1 exec '%s'\n", asLocalProvider, self), 0o755))
+		err = cmp.Or(err, os.WriteFile(filepath.Join(dir, "terraform-provider-"+filepath.Base(source)), []byte("#!/bin/sh\n"+command+"\n"), 0o755))
 	}
 	settings := filepath.Join(p.home, "mirror.tfrc")
 	err = cmp.Or(err, os.WriteFile(settings, fmt.Appendf(nil, "provider_installation {\n  filesystem_mirror { path = %q }\n}\n", filepath.Join(p.home, "mirror")), 0o644))
