@@ -172,6 +172,13 @@ func (r *call) dispatch(req *http.Request, path string, seen *Request) (reply, e
 	if rt, r.args = r.findRoute(req.Method, path); rt == nil {
 		return nil, &failure{code: http.StatusNotImplemented, message: fmt.Sprintf("Method '%s %s' not implemented", req.Method, path)}
 	}
+	// A parameter of the path may be given again.
+	for name, value := range r.args {
+		if r.has(name) && r.p[name] != value {
+			return nil, badParams(map[string]string{name: "duplicate parameter (already defined in URI) with conflicting values!"})
+		}
+		delete(r.p, name)
+	}
 	if rt.guard != nil {
 		if err := rt.guard(r); err != nil {
 			return nil, err
