@@ -3,15 +3,21 @@
 package e2e
 
 import (
+	"bytes"
 	"context"
+	"crypto/tls"
+	"crypto/x509"
 	"fmt"
+	"io"
 	"math/rand/v2"
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"net/http/httputil"
 	"net/url"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -65,6 +71,8 @@ func TestProxmoxDifferential(t *testing.T) {
 type differential struct {
 	*cluster
 	storages []string
+	// authority is the file of the certificate that signs the cluster's.
+	authority string
 	// template is the first of the ids that belong to the test.
 	template int
 }
@@ -76,13 +84,16 @@ func newDifferential(t *testing.T, u upstream) *differential {
 	if os.Getenv(realClusterURL) == "" {
 		d.storages = []string{"local", "shared"}
 		d.cluster = dialectProject(t, "tofu", sim.Options{Version: u.proxmox, Storages: []sim.Storage{{Name: "local"}, {Name: "shared", Type: sim.NFS}}})
-		d.archive = "shared:vztmpl/debian-12.tar.gz"
+		d.archive, d.authority = "shared:vztmpl/debian-12.tar.gz", d.sim.CAFile
 		d.putFile(d.nodes[0], d.archive, []byte("\x1f\x8b"))
 	} else {
 		d.joinRealCluster(t)
 	}
 	if len(d.guests()) > 0 {
 		t.Fatalf("the cluster has a guest among the ids from %d: run the test again", d.template)
+	}
+	if u.folder == "telmate2" {
+		d.giveMemoryAsNumber()
 	}
 	d.makeSource()
 	d.file("variables.tf", string(must(os.ReadFile(filepath.Join(differentialCases, "variables.tf")))))
@@ -100,13 +111,36 @@ func (d *differential) joinRealCluster(t *testing.T) {
 		t.Skip("this needs GUESTFORM_TEST_PVE_STORAGES, GUESTFORM_TEST_PVE_CA_FILE and GUESTFORM_TEST_PVE_CONTAINER")
 	}
 	d.cluster = newCluster(t, "tofu", api.Config{Endpoints: []string{endpoint}, Token: token, CAFile: authority})
-	d.archive = archive
+	d.archive, d.authority = archive, authority
 	d.leadDialectsTo(endpoint, token, authority)
 	for _, variable := range os.Environ() {
 		if strings.HasPrefix(variable, "PROXMOX_VE_SSH_") {
 			d.env = append(d.env, variable)
 		}
 	}
+}
+
+// giveMemoryAsNumber puts a proxy before the cluster that spells a VM's memory as Proxmox did
+// until 8.0. Telmate 2 crashes on the string that it has been since.
+func (d *differential) giveMemoryAsNumber() {
+	proxy := httputil.NewSingleHostReverseProxy(must(url.Parse(d.admin.URL())))
+	roots := x509.NewCertPool()
+	roots.AppendCertsFromPEM(must(os.ReadFile(d.authority)))
+	proxy.Transport = &http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots}}
+	memory := regexp.MustCompile(`"memory":"(\d+)"`)
+	proxy.ModifyResponse = func(r *http.Response) error {
+		body, err := io.ReadAll(r.Body)
+		_ = r.Body.Close()
+		r.Body, r.ContentLength = io.NopCloser(bytes.NewReader(memory.ReplaceAll(body, []byte(`"memory":$1`)))), -1
+		r.Header.Del("Content-Length")
+		return err
+	}
+	server := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		r.Header.Del("Accept-Encoding")
+		proxy.ServeHTTP(w, r)
+	}))
+	d.t.Cleanup(server.Close)
+	d.env = append(d.env, "PM_API_URL="+server.URL+"/api2/json", "PM_TLS_INSECURE=true")
 }
 
 // makeSource makes the template that the cases clone.

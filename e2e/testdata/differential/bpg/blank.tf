@@ -87,7 +87,6 @@ resource "proxmox_virtual_environment_vm" "template" {
   vm_id     = var.id + 3
   node_name = var.node
   template  = true
-  started   = false
   disk {
     interface    = "scsi0"
     datastore_id = var.shared

@@ -28,7 +28,6 @@ resource "proxmox_lxc" "ct" {
     mp      = "/data"
     storage = var.shared
     size    = "1G"
-    backup  = true
   }
   network {
     name     = "eth0"
