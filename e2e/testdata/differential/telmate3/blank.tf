@@ -30,7 +30,7 @@ resource "proxmox_vm_qemu" "uefi" {
   disk {
     slot    = "virtio0"
     type    = "disk"
-    storage = var.edited ? var.shared : var.own
+    storage = var.own
     size    = "1G"
     format  = "qcow2"
     serial  = "system"

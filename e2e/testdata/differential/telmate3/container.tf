@@ -1,10 +1,11 @@
+# Upstream never settles on a description with no newline at its end, or on a mount point with backup.
 resource "proxmox_lxc" "ct" {
   hostname        = "${var.name}-ct"
   vmid            = var.id + 1
   target_node     = var.node
   ostemplate      = var.archive
   ostype          = "debian"
-  description     = var.edited ? "Edited" : "A container"
+  description     = var.edited ? "Edited\n" : "A container\n"
   tags            = var.edited ? "ct" : "ct;lab"
   unprivileged    = true
   start           = var.running
@@ -28,7 +29,6 @@ resource "proxmox_lxc" "ct" {
     mp      = "/data"
     storage = var.shared
     size    = "1G"
-    backup  = true
   }
   network {
     name     = "eth0"
