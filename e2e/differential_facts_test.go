@@ -46,7 +46,11 @@ func (d *differential) facts() facts {
 		for _, entry := range d.list(path, map[string]api.Params{"/access/users": {"full": "1"}}[path]) {
 			if id := entry[key] + entry["ugid"]; ours.MatchString(id) {
 				for name, value := range entry {
-					f[key+" "+id+" "+name] = value
+					var tree any
+					if json.Unmarshal([]byte(value), &tree) != nil {
+						tree = value
+					}
+					f.addTree(key+" "+id+" "+name, tree)
 				}
 			}
 		}

@@ -168,6 +168,8 @@ func (d *differential) makeSource() {
 	if err := d.admin.Run(d.t.Context(), http.MethodPost, vms+"/"+id+"/template", nil); err != nil {
 		d.t.Fatal(err)
 	}
+	// Telmate looks for it in a list that lags.
+	eventually(d.t, "the template's name", d.prefix+"template", func() string { return d.guests()[0]["name"] })
 }
 
 // serveImage returns a URL of the blank image, at the address by which the cluster is reached.

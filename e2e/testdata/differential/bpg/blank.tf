@@ -23,7 +23,7 @@ resource "proxmox_virtual_environment_vm" "uefi" {
     limit = var.edited ? 0 : 1
   }
   memory { dedicated = 1024 }
-  operating_system { type = var.edited ? "l26" : "win11" }
+  operating_system { type = var.edited ? "l26" : "l24" }
   efi_disk {
     datastore_id      = var.own
     type              = "4m"

@@ -12,7 +12,7 @@ resource "proxmox_vm_qemu" "uefi" {
   tags        = "lab"
   bios        = "ovmf"
   machine     = "q35"
-  qemu_os     = var.edited ? "l26" : "win11"
+  qemu_os     = var.edited ? "l26" : "l24"
   tablet      = var.edited
   hotplug     = "network,disk"
   memory      = 1024
