@@ -75,6 +75,8 @@ type differential struct {
 	authority string
 	// template is the first of the ids that belong to the test.
 	template int
+	// upstreamIsStuck says that it cannot destroy these guests, whoever has made them.
+	upstreamIsStuck bool
 }
 
 const idsPerCase = 10
@@ -94,6 +96,7 @@ func newDifferential(t *testing.T, u upstream) *differential {
 	}
 	if u.folder == "telmate2" {
 		d.giveMemoryAsNumber()
+		d.upstreamIsStuck = d.sim == nil // it fails to stop a container that is stopped
 	}
 	d.makeSource()
 	d.file("variables.tf", string(must(os.ReadFile(filepath.Join(differentialCases, "variables.tf")))))
@@ -212,6 +215,9 @@ func (d *differential) compare(deliberate patterns) {
 				own := d.exec(maker.program, "plan", "-detailed-exitcode", edited)
 				d.t.Errorf("%s's plan for what %s has %s is not empty (the maker's own exits %d):\n%s", other.name, maker.name, when, own.code, r.all)
 			}
+		}
+		if d.upstreamIsStuck {
+			other = sides[1]
 		}
 		d.exec(other.program, "destroy", "-auto-approve", "-var=edited=true").exits(0)
 		if left := d.guests(); len(left) != 1 {
