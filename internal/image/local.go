@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"sync"
 	"time"
 )
 
@@ -99,13 +100,29 @@ func (s *Store) cachedFile(ix *index, t target) (Image, bool, error) {
 
 // checkFile finds the faults that show without reading the whole file.
 func (s *Store) checkFile(path string, as purpose) error {
+	_, err := s.checked.of(path, as, func(f *os.File, size int64) (struct{}, error) {
+		_, _, err := survey(f, size, s.maxSize, as)
+		return struct{}{}, err
+	})
+	return err
+}
+
+// perFile remembers what was found in a file for as long as that is unchanged.
+type perFile[T any] struct{ found sync.Map }
+
+func (p *perFile[T]) of(path string, as purpose, read func(f *os.File, size int64) (T, error)) (result T, _ error) {
 	f, st, err := openRegular(path)
 	if err != nil {
-		return err
+		return result, err
 	}
 	defer f.Close()
-	_, _, err = survey(f, st.Size, s.maxSize, as)
-	return err
+	type key struct {
+		path  string
+		stamp stamp
+		as    purpose
+	}
+	first, _ := p.found.LoadOrStore(key{path, st, as}, sync.OnceValues(func() (T, error) { return read(f, st.Size) }))
+	return first.(func() (T, error))()
 }
 
 func (s *Store) fetchFile(ctx context.Context, t target, held bool, report func(Progress)) (Image, error) {

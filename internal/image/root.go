@@ -74,13 +74,8 @@ type Root struct {
 }
 
 // Root lists an image of format Tar.
-func (img Image) Root() (Root, error) {
-	f, err := os.Open(img.Path)
-	if err != nil {
-		return Root{}, errUnreadable(err)
-	}
-	defer f.Close()
-	return scanRoot(f, img.FileSize)
+func (s *Store) Root(img Image) (Root, error) {
+	return s.roots.of(img.Path, asRoot, func(f *os.File, size int64) (Root, error) { return scanRoot(f, size) })
 }
 
 func scanRoot(r io.ReaderAt, size int64) (Root, error) {

@@ -28,7 +28,7 @@ func TestRootArchives(t *testing.T) {
 	}
 	for _, source := range sources {
 		img := fetch(t, s, Request{Source: source, Root: true})
-		if root := must(img.Root()); img.Format != Tar || img.Digest != sha256Hex(whole) || root != (Root{CloudInit: true, Networking: true}) {
+		if root := must(NewStore(Options{}).Root(img)); img.Format != Tar || img.Digest != sha256Hex(whole) || root != (Root{CloudInit: true, Networking: true}) {
 			t.Errorf("%s gave %+v with %+v", source, img, root)
 		}
 		// Being cached does not make it a disk.

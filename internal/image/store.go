@@ -15,6 +15,10 @@ type Store struct {
 	catalogue []Entry
 	offline   bool
 	maxSize   int64
+
+	// Listing a root archive is slow, and every machine of a plan asks.
+	checked perFile[struct{}]
+	roots   perFile[Root]
 }
 
 // NewStore returns a Store without touching any file.

@@ -190,16 +190,16 @@ func (u *update) checkContainerChange(ctx context.Context, have machine.Spec) er
 	}
 	// If this computer no longer has the image, the boot script finds what it lacks.
 	img, _ := u.locate(ctx, u.imageRequest(u.want.Image, "", machine.Container), false, "")
-	return checkRoot(new(machine.Plan), u.want, img)
+	return u.checkRoot(new(machine.Plan), u.want, img)
 }
 
 // checkRoot refuses an archive that lacks what spec needs. One that is not on this
 // computer yet is checked when it is, or else by the boot script.
-func checkRoot(plan *machine.Plan, spec machine.Spec, img located) error {
+func (c *conn) checkRoot(plan *machine.Plan, spec machine.Spec, img located) error {
 	if img.local.Path == "" {
 		return nil
 	}
-	root, err := img.local.Root()
+	root, err := c.cfg.Images.Root(img.local)
 	if err != nil {
 		return &machine.ArgError{Arg: "image", Err: err}
 	}

@@ -117,7 +117,7 @@ func (c *conn) locateRoot(ctx context.Context, plan *machine.Plan, spec machine.
 	if spec.Disk != 0 && spec.Disk < img.virtualSize {
 		return img, machine.Argf("disk", "the disk is %s, but the image needs %s and cannot shrink: set disk to %[2]q or more", spec.Disk, img.virtualSize.RoundUp())
 	} else if c.containers {
-		return img, checkRoot(plan, spec, img)
+		return img, c.checkRoot(plan, spec, img)
 	}
 	return img, nil
 }

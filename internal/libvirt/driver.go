@@ -41,6 +41,12 @@ type Driver struct {
 	// census remembers who uses which file, for deletes.
 	census cachedCensus
 
+	// unpacking has a place for each tree that may be unpacked at once.
+	unpacking struct {
+		sync.Once
+		places chan struct{}
+	}
+
 	saidEmulation, saidUserMode, saidUnseen atomic.Bool
 
 	mu      sync.Mutex

@@ -74,7 +74,16 @@ func (c *conn) createTree(ctx context.Context, g *guest, p pool, name string) er
 	return c.fillTree(ctx, g, p, name, "mkdir -m 755 fs", "")
 }
 
+// unpackTree takes turns with others, on half of the host's CPUs. libvirt starts one
+// container at a time, which the first can then do while the rest are unpacked.
 func (c *conn) unpackTree(ctx context.Context, g *guest, p pool, name, archive string) error {
+	c.unpacking.Do(func() { c.unpacking.places = make(chan struct{}, max(1, c.host.cpus/2)) })
+	select {
+	case c.unpacking.places <- struct{}{}:
+		defer func() { <-c.unpacking.places }()
+	case <-ctx.Done():
+		return ctx.Err()
+	}
 	return c.fillTree(ctx, g, p, name, "mkdir -m 755 fs; tar -x -p -f /from -C fs --numeric-owner --xattrs --xattrs-include=security.capability "+
 		"--warning=no-timestamp --anchored --exclude='./dev/*' --exclude='dev/*' --exclude='/dev/*'; "+
 		"rm -rf fs"+cloudinit.ContainerDir+"; mkdir -m 700 fs"+cloudinit.ContainerDir, archive)
@@ -115,8 +124,10 @@ type job struct {
 	idmap *etree.Element
 }
 
-// The outcome is repeated, as nothing keeps it for a console that opens late.
+// The outcome is repeated, as nothing keeps it for a console that opens late. A first
+// process without a trap ignores SIGTERM, and libvirt then waits 1.6 s to kill it.
 const jobScript = `export PATH=/usr/bin:/bin:/usr/sbin LC_ALL=C
+trap exit TERM
 said=$( (set -e; cd /tree; %s) 2>&1); status=$?
 said=$(printf %%s "$said" | head -n 3 | tr '\n<>' '   ')
 while :; do echo "<ended $status $said>"; sleep 1; done`
