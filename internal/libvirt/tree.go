@@ -74,10 +74,10 @@ func (c *conn) createTree(ctx context.Context, g *guest, p pool, name string) er
 	return c.fillTree(ctx, g, p, name, "mkdir -m 755 fs", "")
 }
 
-// unpackTree takes turns with others, on half of the host's CPUs. libvirt starts one
+// unpackTree takes turns with others, on half of the host's CPUs or two. libvirt starts one
 // container at a time, which the first can then do while the rest are unpacked.
 func (c *conn) unpackTree(ctx context.Context, g *guest, p pool, name, archive string) error {
-	c.unpacking.Do(func() { c.unpacking.places = make(chan struct{}, max(1, c.host.cpus/2)) })
+	c.unpacking.Do(func() { c.unpacking.places = make(chan struct{}, max(2, c.host.cpus/2)) })
 	select {
 	case c.unpacking.places <- struct{}{}:
 		defer func() { <-c.unpacking.places }()
