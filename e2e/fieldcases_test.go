@@ -202,13 +202,13 @@ resource "guestform_machine" "vm" {
 
 func TestEveryExampleIsValid(t *testing.T) {
 	onBothEngines(t, func(t *testing.T, engine string) {
-		dirs, _ := filepath.Glob("../examples/*")
-		if len(dirs) == 0 {
+		files, _ := filepath.Glob("../examples/*/main.tf")
+		if len(files) == 0 {
 			t.Fatal("there are no examples")
 		}
-		for _, dir := range dirs {
+		for _, file := range files {
 			p := newProject(t, engine, "")
-			testbed.CopyExample(t, filepath.Base(dir), p.dir)
+			testbed.CopyExample(t, filepath.Base(filepath.Dir(file)), p.dir)
 			p.run("validate").says("valid")
 			p.run("fmt", "-check", "-recursive")
 		}
