@@ -127,6 +127,8 @@ func (ch *keyChange) value(g *guest, key string) (string, bool) {
 		return have, false
 	} else if key == "description" {
 		have = g.notes
+	} else if key == "machine" {
+		value = WithPin(g.config, value)
 	}
 	// Proxmox would make up a new MAC, replug a NIC whose MAC changes case, and leave a VM without a UUID.
 	own := map[string]string{"net": "macaddr", "smbios": "uuid"}[busOf(key)]

@@ -77,6 +77,18 @@ func DecodeSSHKeys(value string) string {
 	return value
 }
 
+// WithPin returns want, a value of the key "machine", with the version that config has
+// for that chipset. Proxmox pins one for Windows, to which another is new hardware.
+func WithPin(config api.Object, want string) string {
+	options, pinned := ParseValue(machine.VM, "machine", want), ParseValue(machine.VM, "machine", config["machine"])["type"]
+	chipset := map[string]string{"": "pc-i440fx-", "pc": "pc-i440fx-", "q35": "pc-q35-"}[options["type"]]
+	if !strings.HasPrefix(config["ostype"], "w") || chipset == "" || !strings.HasPrefix(pinned, chipset) {
+		return want
+	}
+	options["type"] = pinned
+	return FormatValue(machine.VM, "machine", options)
+}
+
 // SameValue reports whether two values of a key mean the same to Proxmox. An empty
 // one stands for the key's default.
 func SameValue(kind machine.Kind, key, a, b string) bool {

@@ -5,7 +5,20 @@ import (
 
 	"github.com/guestform/guestform/internal/machine"
 	"github.com/guestform/guestform/internal/proxmox"
+	"github.com/guestform/guestform/internal/proxmox/api"
 )
+
+func TestOnlyWindowsKeepsItsMachineVersion(t *testing.T) {
+	t.Parallel()
+	for _, c := range []struct{ system, have, asked, want string }{
+		{"win11", "pc-q35-9.0+pve1", "q35,viommu=intel", "pc-q35-9.0+pve1,viommu=intel"}, {"w2k8", "pc-i440fx-8.1", "", "pc-i440fx-8.1"},
+		{"win11", "pc-q35-9.0", "pc-q35-9.2", "pc-q35-9.2"}, {"win11", "pc-i440fx-9.0", "q35", "q35"}, {"l26", "pc-q35-9.0", "q35", "q35"},
+	} {
+		if got := proxmox.WithPin(api.Object{"ostype": c.system, "machine": c.have}, c.asked); got != c.want {
+			t.Errorf("%+v: got %q", c, got)
+		}
+	}
+}
 
 func TestSameValue(t *testing.T) {
 	t.Parallel()

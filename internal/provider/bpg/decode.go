@@ -5,6 +5,8 @@ import (
 	"slices"
 
 	"github.com/guestform/guestform/internal/provider/dialect"
+	"github.com/guestform/guestform/internal/proxmox"
+	"github.com/guestform/guestform/internal/proxmox/api"
 )
 
 // decoder reads a guest into a state. What the state has so far decides how much is read:
@@ -47,6 +49,8 @@ func (d decoder) scalar(a arg, was value, key string) value {
 	}
 	text := d.live.keys[key][a.option]
 	switch {
+	case key == "machine" && proxmox.WithPin(api.Object{key: text, "ostype": d.live.keys["ostype"][wholeValue]}, a.written(was)) == text:
+		return kept
 	case text == "" && a.absent != nil:
 		text = *a.absent
 	case text == "":

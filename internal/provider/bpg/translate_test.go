@@ -197,6 +197,16 @@ func TestSpellingIsNoChange(t *testing.T) {
 	}
 }
 
+func TestAPinnedMachineVersionIsNoChange(t *testing.T) {
+	const files = `"node_name": "pve1", "machine": "q35"`
+	for system, want := range map[string]string{"win11": "q35", "l26": "pc-q35-9.0"} {
+		live := proxmox.Guest{Kind: machine.VM, Node: "pve1", Config: api.Object{"ostype": system, "machine": "pc-q35-9.0"}}
+		if got := vmType().attributes(live, withDefaults(vmType().rows, fromJSON(t, files)), false)["machine"]; got != want {
+			t.Errorf("%s reads as %q, want %q", system, got, want)
+		}
+	}
+}
+
 func TestUpdate(t *testing.T) {
 	vm := func(files string) trial { return vmTrial(cloned + "," + files) }
 	both := `"disk": [` + disk0 + `,` + disk1 + `]`

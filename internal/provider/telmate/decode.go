@@ -47,6 +47,8 @@ func (d decoder) scalar(r row, was tree, key string) tree {
 	case options[directOption] != "" && (r.option == storageOption || r.option == sizeOption):
 		// A folder or a device of the node has neither.
 		return kept
+	case key == "machine" && proxmox.WithPin(d.live.Config, r.written(was)) == text:
+		return kept
 	case r.written(was) == text, strings.HasSuffix(r.option, "addr") && strings.EqualFold(r.written(was), text):
 		return kept
 	case r.option == wholeValue && !was.IsUnset() && r.written(was) != "" && proxmox.SameValue(d.live.Kind, key, r.written(was), text):

@@ -193,6 +193,15 @@ func TestImportReadsEverything(t *testing.T) {
 	}
 }
 
+func TestAPinnedMachineVersionIsNoChange(t *testing.T) {
+	for system, want := range map[string]string{"win11": "q35", "l26": "pc-q35-9.0"} {
+		live := viewOf(guestWith(machine.VM, "machine: pc-q35-9.0|ostype: "+system))
+		if got := typeAt(machine.VM, "3.0.2-rc09").attributes(live, object(t, `'machine': 'q35'`), false)["machine"]; got != want {
+			t.Errorf("%s reads as %q, want %q", system, got, want)
+		}
+	}
+}
+
 func TestOlderStates(t *testing.T) {
 	state := object(t, `'id': 'pve1/qemu/123', 'vmid': null, 'cpu': 'kvm64', 'network': [{}, {}], 'disk': [{'type': 'virtio', 'slot': 1}]`)
 	vmType(releaseOf("3.0.2")).upgrade(state.Attributes())
