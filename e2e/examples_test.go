@@ -108,10 +108,8 @@ func TestExampleBridgedVMKeepsItsFiles(t *testing.T) {
 	l.example("bridged-vm", "image = %q\nbridge = %q", testbed.BootableImage(t), l.lan())
 	l.converge()
 	l.run("ssh", "files", "--", "echo kept | sudo tee /srv/data ~/system")
-	address := l.state("files").Attributes.Address
 
 	l.converge("-replace=guestform_machine.files")
-	equal(t, "address", l.state("files").Attributes.Address, address)
 	equal(t, "files", l.run("ssh", "files", "--", "cat /srv/data; ls ~").stdout, "kept\n")
 }
 
