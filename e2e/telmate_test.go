@@ -88,6 +88,11 @@ func TestTelmateLXCTutorial(t *testing.T) {
 			}
 		}
 		c.run("plan", "-detailed-exitcode").says("(acme-php-1) has moved to pve-02")
+		// A restore can make a container privileged, which is no reason to replace it.
+		if err := c.sim.Configure(c.sim.Guests()[0].ID, map[string]string{"unprivileged": "0"}); err != nil {
+			t.Fatal(err)
+		}
+		c.try("apply", "-auto-approve", "-allow-data-loss").exits(1).says("has unprivileged = false, which Proxmox cannot change")
 		equal(t, "guests", len(c.sim.Guests()), 3)
 		c.destroy()
 		equal(t, "guests", len(c.sim.Guests()), 0)

@@ -22,8 +22,6 @@ import (
 const (
 	// importedNote marks a guest that guestform has imported.
 	importedNote = "imported"
-	// convertedNote marks a container whose privileges have changed outside the project, as a restore can do.
-	convertedNote = "converted"
 	// passwordNote is the seal of the cloud-init password, which Proxmox does not give back.
 	passwordNote = "password"
 )
@@ -129,7 +127,7 @@ func (t *guestType) read(ctx context.Context, c *dialect.Call, d *schema.Resourc
 		return err
 	}
 	c.Private.Incomplete = g.Incomplete
-	noteConversion(c, prior, g)
+	pveguest.NoteConversion(c, prior, g)
 	// Only the start of an import lacks it. A state that is recovered has the planned values.
 	importing := prior.Get("node_name").IsUnset()
 	if importing {
@@ -138,13 +136,6 @@ func (t *guestType) read(ctx context.Context, c *dialect.Call, d *schema.Resourc
 	}
 	pveguest.WarnIfMoved(c, g, "node_name", prior.Get("node_name").Text())
 	return errors.Join(t.store(c, d, g, prior, importing), t.refreshAddresses(ctx, c, d, g, prior))
-}
-
-// noteConversion keeps a plan from taking a container's own change for an edit, which would replace it.
-func noteConversion(c *dialect.Call, prior value, g proxmox.Guest) {
-	if prior.Get("unprivileged").Bool() != g.Config.Bool("unprivileged") {
-		c.Private.Notes[convertedNote] = "yes"
-	}
 }
 
 // store writes the state of g. shape is the state so far, or the plan.

@@ -66,7 +66,7 @@ func (t *guestType) rewrite(c *dialect.Call) ([]string, error) {
 	if id := planned.Get("vm_id"); id.IsUnknown() || id.Text() != prior.Get("vm_id").Text() && id.Text() != prior.Get("id").Text() {
 		s.replace = append(s.replace, "vm_id")
 	}
-	if was, now := prior.Get("unprivileged"), planned.Get("unprivileged"); !now.Equal(was) && !planned.Has("clone") && !s.imported && c.Private.Notes[convertedNote] == "" {
+	if was, now := prior.Get("unprivileged"), planned.Get("unprivileged"); !now.Equal(was) && !planned.Has("clone") && !s.imported && !pveguest.IsConverted(c) {
 		s.replace = append(s.replace, "unprivileged")
 	}
 	if len(s.replace) > 0 {
@@ -169,8 +169,7 @@ func checkFixed(prior, planned value) error {
 			"or, to delete it and make a guest, run `guestform taint ADDRESS`"))
 	}
 	if was, now := prior.Get("unprivileged").Bool(), planned.Get("unprivileged"); now.Raw == !was && !planned.Has("clone") {
-		faults.Add(machine.Argf("unprivileged", "the container has unprivileged = %t, which Proxmox cannot change: write that; "+
-			"or, to delete it and make another, run `guestform taint ADDRESS`", was))
+		faults.Add(pveguest.ErrPrivileges(was))
 	}
 	faults.Add(checkDevices(planned))
 	return faults.Err()

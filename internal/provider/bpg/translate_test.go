@@ -12,6 +12,7 @@ import (
 
 	"github.com/guestform/guestform/internal/machine"
 	"github.com/guestform/guestform/internal/provider/dialect"
+	"github.com/guestform/guestform/internal/provider/pveguest"
 	"github.com/guestform/guestform/internal/proxmox"
 	"github.com/guestform/guestform/internal/proxmox/api"
 )
@@ -84,7 +85,7 @@ func (r trial) edit(t *testing.T, files string) outcome {
 	}
 	if r.files != "" || r.imported {
 		prior = withDefaults(r.kind.rows, fromJSON(t, r.files)).With("id", dialect.TreeOf("100"))
-		noteConversion(c, prior, live)
+		pveguest.NoteConversion(c, prior, live)
 		maps.Copy(prior.Attributes(), r.kind.attributes(live, prior, r.imported))
 		c.Change.Prior, c.Change.Planned["id"] = prior.Attributes(), "100"
 		for name := range r.kind.outputs {

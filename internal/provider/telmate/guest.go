@@ -173,6 +173,7 @@ func (t *guestType) read(ctx context.Context, c *dialect.Call, d *schema.Resourc
 		if importing && t.kind == machine.Container {
 			err = errors.Join(err, d.Set("start", g.State == machine.Running))
 		}
+		pveguest.NoteConversion(c, prior, g)
 		pveguest.WarnIfMoved(c, g, map[bool]string{false: "target_node", true: "target_nodes"}[prior.Has("target_nodes")], nodesOf(prior)...)
 		return errors.Join(err, t.store(ctx, c, d, g, prior, importing), t.refreshAddresses(ctx, c, d, g, prior))
 	})

@@ -6,6 +6,7 @@ import (
 
 	"github.com/guestform/guestform/internal/machine"
 	"github.com/guestform/guestform/internal/provider/dialect"
+	"github.com/guestform/guestform/internal/provider/pveguest"
 	"github.com/guestform/guestform/internal/wording"
 )
 
@@ -22,6 +23,9 @@ func (t *guestType) rewrite(c *dialect.Call) ([]string, error) {
 	prior := t.adopt(past, state, planned)
 	if past.imported && t.kind == machine.Container && config.Get("unprivileged").IsNull() {
 		planned = planned.With("unprivileged", prior.Get("unprivileged"))
+	}
+	if was, now := prior.Get("unprivileged").Bool(), planned.Get("unprivileged"); now.Raw == !was && !given("clone")(planned) && (past.imported || pveguest.IsConverted(c)) {
+		return nil, pveguest.ErrPrivileges(was)
 	}
 	planned, changed, left := t.settle(past, prior, planned)
 	if len(left) > 0 && past.isGuess {
