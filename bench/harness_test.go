@@ -10,10 +10,9 @@ import (
 	"path/filepath"
 	"regexp"
 	"runtime"
-	"slices"
 	"strings"
+	"sync"
 	"testing"
-	"time"
 
 	"github.com/guestform/guestform/internal/testbed"
 )
@@ -45,27 +44,27 @@ func output(b *testing.B, cmd *exec.Cmd) string {
 	return string(out)
 }
 
-// build returns the path of the product.
-func build(b *testing.B) string {
-	b.Helper()
-	binary := filepath.Join(b.TempDir(), "guestform")
+// built is the product. Its folder goes with the sandbox.
+var built = sync.OnceValues(func() (string, error) {
+	dir, err := os.MkdirTemp("", "guestform-bench-")
+	if err != nil {
+		return "", err
+	}
+	binary := filepath.Join(dir, "guestform")
 	cmd := exec.Command("go", "build", "-o", binary, "../cmd/guestform")
 	cmd.Env = append(os.Environ(), "CGO_ENABLED=0")
-	output(b, cmd)
+	if out, err := cmd.CombinedOutput(); err != nil {
+		return "", fmt.Errorf("%w\n%s", err, out)
+	}
+	return binary, nil
+})
+
+// product returns the path of guestform.
+func product(b *testing.B) string {
+	b.Helper()
+	binary, err := built()
+	check(b, err)
 	return binary
-}
-
-// samples are one measurement from each run.
-type samples []time.Duration
-
-func (s samples) median() time.Duration {
-	sorted := slices.Sorted(slices.Values(s))
-	return (sorted[(len(s)-1)/2] + sorted[len(s)/2]) / 2
-}
-
-// String gives the median and the range.
-func (s samples) String() string {
-	return fmt.Sprintf("%.1f s (%.1f to %.1f)", s.median().Seconds(), slices.Min(s).Seconds(), slices.Max(s).Seconds())
 }
 
 // version returns the first version number that a tool prints.

@@ -9,7 +9,6 @@ import (
 	"fmt"
 	"net/http"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -26,7 +25,7 @@ const (
 // split holds the times of one command, and Ansible's part of each.
 type split struct{ total, ours, ansible samples }
 
-func (s split) share() float64 { return s.ours.median().Seconds() / s.total.median().Seconds() }
+func (s split) share() float64 { return s.ours.over(s.total) }
 
 func (s split) row(what string) string {
 	return fmt.Sprintf("| %s | %s | %s | %s | %.0f%% |\n", what, s.total, s.ours, s.ansible, 100*s.share())
@@ -34,38 +33,27 @@ func (s split) row(what string) string {
 
 // stack is a fresh copy of examples/client-vpc, with a libvirt daemon, a home and caches of its own.
 type stack struct {
-	b                 *testing.B
-	binary, dir, home string
-	daemon            *testbed.Daemon
+	*project
+	daemon *testbed.Daemon
 }
 
-func newStack(b *testing.B, binary, image string) stack {
+func newStack(b *testing.B, image string) stack {
 	b.Helper()
-	s := stack{b: b, binary: binary, dir: b.TempDir(), home: b.TempDir(), daemon: testbed.Start(b, testbed.WithContainers())}
+	daemon := testbed.Start(b, testbed.WithContainers())
+	s := stack{ourProject(b, "GUESTFORM_URL="+daemon.URI), daemon}
 	testbed.CopyExample(b, "client-vpc", s.dir)
-	variables := fmt.Sprintf("image = %q\nclients = { acme = { id = 1, php_count = %d } }\n", image, phpServers)
-	check(b, os.WriteFile(filepath.Join(s.dir, "terraform.tfvars"), []byte(variables), 0o644))
+	s.file("terraform.tfvars", "image = %q\nclients = { acme = { id = 1, php_count = %d } }\n", image, phpServers)
 	// This comes first on PATH, and notes when the real one starts and ends.
 	stopwatch := fmt.Sprintf("#!/bin/sh\nstart=$(date +%%s%%N)\n%q \"$@\" || exit\necho $(($(date +%%s%%N) - start))ns >~/ansible-time\n", testbed.Need(b, "ansible-playbook"))
 	check(b, os.WriteFile(filepath.Join(s.home, "ansible-playbook"), []byte(stopwatch), 0o755))
 	return s
 }
 
-func (s stack) guestform(args ...string) {
-	s.b.Helper()
-	cmd := exec.Command(s.binary, args...)
-	cmd.Dir, cmd.Env = s.dir, []string{
-		"PATH=" + s.home + ":" + os.Getenv("PATH"), "HOME=" + s.home, "GUESTFORM_URL=" + s.daemon.URI,
-		"GUESTFORM_ENGINE=" + testbed.Need(s.b, "tofu"), "GUESTFORM_OFFLINE=1", "CHECKPOINT_DISABLE=1",
-	}
-	output(s.b, cmd)
-}
-
 // up times the example's one command, until every PHP server has answered through HAProxy.
 func (s stack) up(into *split) {
 	s.b.Helper()
 	start := time.Now()
-	s.guestform("apply", "-auto-approve", "-playbook", "site.yml")
+	s.run("apply", "-auto-approve", "-playbook", "site.yml")
 	s.visitEveryServer()
 	total := time.Since(start)
 	noted, err := os.ReadFile(filepath.Join(s.home, "ansible-time"))
@@ -99,20 +87,20 @@ func (s stack) visitEveryServer() {
 // BenchmarkStack measures the time to a serving client, and fails if that misses its targets.
 func BenchmarkStack(b *testing.B) {
 	machine := hardware(b)
-	binary, image := build(b), testbed.StackImage(b)
+	image := testbed.StackImage(b)
 	var first, again split
 	for b.Loop() {
-		s := newStack(b, binary, image)
+		s := newStack(b, image)
 		s.up(&first)
 		s.up(&again)
-		s.guestform("destroy", "-auto-approve")
+		s.run("destroy", "-auto-approve")
 		s.daemon.Stop()
 	}
 	b.ReportMetric(float64(first.total.median()), "ns/op")
 	report(b, "stack", "| `apply -playbook site.yml` | Total | guestform | Ansible | guestform's share |\n|---|---|---|---|---|\n"+
 		first.row("From nothing to a serving client")+again.row("Again, with nothing to change")+
-		fmt.Sprintf("\nMedians and ranges of %d runs on %s.\nlibvirt %s, OpenTofu %s, ansible-core %s.",
-			len(first.total), machine, version(b, "virsh", "--version"), version(b, "tofu", "version"), version(b, "ansible-playbook", "--version")))
+		fmt.Sprintf("\n%s\n%s, OpenTofu %s, ansible-core %s.",
+			conditions(b, machine), libvirtVersion(b), version(b, "tofu", "version"), version(b, "ansible-playbook", "--version")))
 
 	if first.share() >= 0.25 {
 		b.Errorf("guestform's part is %.0f%% of the time to a serving client, and must be under a quarter", 100*first.share())

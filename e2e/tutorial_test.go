@@ -10,7 +10,6 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
-	"runtime"
 	"strings"
 	"testing"
 
@@ -23,6 +22,7 @@ import (
 	"github.com/guestform/guestform/internal/proxmox/api"
 	"github.com/guestform/guestform/internal/proxmox/sim"
 	"github.com/guestform/guestform/internal/proxmox/sim/simtest"
+	"github.com/guestform/guestform/internal/testbed"
 )
 
 // dialectProject returns an empty project beside a fresh simulator. The variables of
@@ -88,17 +88,7 @@ func (p *project) mirrorAs(source, version string) {
 // mirrorScript has init install a shell command as a provider.
 func (p *project) mirrorScript(source, version, command string) {
 	p.t.Helper()
-	var err error
-	for _, host := range []string{"registry.opentofu.org", "registry.terraform.io"} {
-		dir := filepath.Join(p.home, "mirror", host, source, version, runtime.GOOS+"_"+runtime.GOARCH)
-		err = cmp.Or(err, os.MkdirAll(dir, 0o755))
-		err = cmp.Or(err, os.WriteFile(filepath.Join(dir, "terraform-provider-"+filepath.Base(source)), []byte("#!/bin/sh\n"+command+"\n"), 0o755))
-	}
-	settings := filepath.Join(p.home, "mirror.tfrc")
-	err = cmp.Or(err, os.WriteFile(settings, fmt.Appendf(nil, "provider_installation {\n  filesystem_mirror { path = %q }\n}\n", filepath.Join(p.home, "mirror")), 0o644))
-	if p.env = append(p.env, "TF_CLI_CONFIG_FILE="+settings); err != nil {
-		p.t.Fatal(err)
-	}
+	p.env = append(p.env, testbed.MirrorProvider(p.t, p.home, source, version, command))
 }
 
 func serveLocalProvider() {

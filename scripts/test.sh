@@ -39,11 +39,12 @@ test_as_user() {
 	done < <(go list -f '{{.ImportPath}} {{.TestImports}} {{.XTestImports}}' "${packages[@]}")
 
 	say "Running the test bed's packages as root: they create namespaces and start private daemons"
-	local goroot
+	local goroot peers
+	mapfile -t peers < <(env | grep '^GUESTFORM_TEST_UPSTREAM_' || true)
 	goroot=$(go env GOROOT)
 	((${#privileged[@]} == 0)) || as_root env HOME=/root PATH="$goroot/bin:$PATH" CI="${CI:-}" CHECKPOINT_DISABLE=1 \
 		GUESTFORM_DEV_CACHE="$DEV_CACHE" GOMODCACHE="$(go env GOMODCACHE)" GOPROXY=off GOFLAGS=-buildvcs=false \
-		"${go_test[@]}" "${privileged[@]}" "$@" || status=$?
+		"${peers[@]}" "${go_test[@]}" "${privileged[@]}" "$@" || status=$?
 	((${#plain[@]} == 0)) || env "${go_test[@]}" "${plain[@]}" "$@" || status=$?
 	return $status
 }
