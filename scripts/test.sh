@@ -17,6 +17,7 @@ install_test_packages() {
 	install_packages "the test bed" openssh-server netcat-openbsd socat dbus polkitd nftables util-linux postgresql
 	install_packages "running containers" libvirt-daemon-driver-lxc procps
 	install_packages "checking seeds and images" busybox dash gdisk genisoimage gzip python3-yaml xz-utils zstd
+	install_packages "the stylesheets of libvirt 0.8" xsltproc
 	install_packages "the examples" git openssl
 	have ansible-playbook || install_packages "running playbooks" ansible-core
 	has_systemd || return 0

@@ -82,6 +82,10 @@ func (d Dialect) Login(block Value) (l Login) {
 	settings := d.Settings()
 	l.URL = read(settings.URL)
 	if l.URLKnown = l.Unknown == nil; settings.Token == nil {
+		// One that cannot be translated is left for the connection to refuse.
+		if address, err := d.LibvirtURL(l.URL); l.URLKnown && err == nil {
+			l.URL = address
+		}
 		return l
 	}
 	var token []string
