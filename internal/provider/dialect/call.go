@@ -71,6 +71,10 @@ func (c *Call) fail(summary string, err error) bool {
 
 func (c *Call) cannot(verb string) string { return "Cannot " + verb + " " + c.subject }
 
+func (c *Call) cannotPlan(exists bool) string {
+	return c.cannot(map[bool]string{false: "create", true: "change"}[exists])
+}
+
 func (c *Call) refuse(r Refusal) {
 	c.fail("Not supported by guestform", machine.Argf(r.Path, "%s %s", r.Message(c.source, c.Type), UpstreamFix))
 }

@@ -8,25 +8,25 @@ import (
 // Unknown stands in a Change for a value that is not known until apply.
 type Unknown = unknown
 
-// Change holds a resource's values as decoded JSON would, for a type that has Rewrite.
+// Change holds a resource's values as decoded JSON would, for a type that has Rewrite or is Plain.
 // Prior is nil for a create. A read has only Prior. In an apply, Config has not been
 // through ignore_changes.
 type Change struct{ Prior, Config, Planned map[string]any }
 
 // behold fills in c.Change.
 func (c *Call) behold(prior, config, planned *tfprotov6.DynamicValue) {
-	if c.Rewrite != nil {
+	if c.Rewrite != nil || c.Plain != nil {
 		c.Change = Change{Prior: c.tree(prior), Config: c.tree(config), Planned: c.tree(planned)}
 	}
 }
 
 // rewrite has the type correct the SDK's plan.
 func (c *Call) rewrite(req *tfprotov6.PlanResourceChangeRequest, resp *tfprotov6.PlanResourceChangeResponse) {
-	if c.behold(req.PriorState, req.Config, resp.PlannedState); c.Change.Planned == nil || c.failed() {
+	if c.behold(req.PriorState, req.Config, resp.PlannedState); c.Rewrite == nil || c.Change.Planned == nil || c.failed() {
 		return
 	}
 	replace, err := c.Rewrite(c)
-	c.reject(c.cannot(map[bool]string{true: "create", false: "change"}[c.Change.Prior == nil]), err)
+	c.reject(c.cannotPlan(c.Change.Prior != nil), err)
 	resp.PlannedState = c.pack(c.Change.Planned, c.outer)
 	for _, name := range replace {
 		resp.RequiresReplace = append(resp.RequiresReplace, tftypes.NewAttributePath().WithAttributeName(name))

@@ -28,6 +28,7 @@ type Field struct {
 	// note says why it is unsupported, or how it differs from upstream's.
 	note       string
 	unrecorded bool
+	derived    bool
 }
 
 func of(t schema.ValueType) Field { return Field{sdk: schema.Schema{Type: t, Optional: true}} }
@@ -198,6 +199,25 @@ func (f Field) Unrecorded() Field {
 	return f
 }
 
+// Derived marks a field that mirrors a library's, of which upstream may have an older
+// release. The page of what is supported does not list it.
+func (f Field) Derived() Field {
+	f.derived = true
+	return f
+}
+
+// At returns a copy of f in which the field at a path of names is changed, or added.
+func (f Fields) At(path string, change func(Field) Field) Fields {
+	name, rest, deeper := strings.Cut(path, ".")
+	field := f[name]
+	if deeper {
+		field.fields = field.fields.At(rest, change)
+	} else {
+		field = change(field)
+	}
+	return f.And(Fields{name: field})
+}
+
 // And returns the fields of f and of others.
 func (f Fields) And(others ...Fields) Fields {
 	all := Fields{}
@@ -222,10 +242,10 @@ func (f Fields) Names() []string { return slices.Sorted(maps.Keys(f)) }
 // Facts is what a declaration says about a field.
 type Facts struct {
 	// Fields is nil for a plain attribute.
-	Fields                            Fields
-	Argument, Unsupported, Unrecorded bool
+	Fields                                     Fields
+	Argument, Unsupported, Unrecorded, Derived bool
 	// Nullable says that it is null unless it is set.
-	Nullable               bool
+	Nullable, Required     bool
 	UnsupportedValues, Env []string
 	Note                   string
 }
@@ -234,7 +254,7 @@ type Facts struct {
 func (f Field) Facts() Facts {
 	return Facts{
 		Fields: f.fields, Argument: f.sdk.Optional || f.sdk.Required, Unsupported: f.unsupported, Unrecorded: f.unrecorded,
-		Nullable:          f.sdk.Optional && !f.sdk.Computed && f.sdk.Default == nil,
-		UnsupportedValues: f.refused, Env: f.env, Note: f.note,
+		Nullable: f.sdk.Optional && !f.sdk.Computed && f.sdk.Default == nil,
+		Required: f.sdk.Required, Derived: f.derived, UnsupportedValues: f.refused, Env: f.env, Note: f.note,
 	}
 }

@@ -5,8 +5,6 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/hashicorp/terraform-plugin-sdk/v2/helper/schema"
-
 	"github.com/guestform/guestform/internal/machine"
 	"github.com/guestform/guestform/internal/owner"
 	"github.com/guestform/guestform/internal/size"
@@ -70,22 +68,22 @@ func (c *Call) gone(ctx context.Context, err error) (bool, error) {
 }
 
 // journalled runs work on a guest so that the next plan takes it up if it is cut short.
-func (c *Call) journalled(ctx context.Context, d *schema.ResourceData, work Hook) error {
+func (c *Call) journalled(ctx context.Context, before Values, work func() error) error {
 	if c.Guest == nil {
-		return work(ctx, c, d)
+		return work()
 	}
 	var err error
 	if c.Private.Identity == "" {
-		if c.Private.Identity, err = c.Guest.Identify(ctx, c.Driver, Before(d)); err != nil {
+		if c.Private.Identity, err = c.Guest.Identify(ctx, c.Driver, before); err != nil {
 			return err
 		}
 	}
 	identity := c.Private.Identity
-	finish, err := c.journal.BeginChange(c.Guest.View(Before(d)).Name, identity, false)
+	finish, err := c.journal.BeginChange(c.Guest.View(before).Name, identity, false)
 	if err != nil {
 		return err
 	}
-	if err = work(ctx, c, d); err != nil && !errors.Is(err, machine.ErrNotFound) {
+	if err = work(); err != nil && !errors.Is(err, machine.ErrNotFound) {
 		// After an interrupt or a lost connection, the driver could not tidy up.
 		if _, unheard := c.Driver.PowerState(ctx, identity); unheard != nil || ctx.Err() != nil {
 			return err

@@ -28,6 +28,9 @@ type compiled struct {
 }
 
 func compile(r *Resource) *compiled {
+	if r.Plain != nil {
+		return &compiled{Resource: r, outer: r.Schema().ValueType()}
+	}
 	fields := r.Fields.forSDK()
 	if r.Framework {
 		delete(fields, "id")
@@ -59,11 +62,16 @@ func adapt(verb string, work func(*Call, context.Context, *schema.ResourceData) 
 		c := callIn(ctx)
 		c.name(Of(d), d.Id())
 		err := work(c, ctx, d)
-		if c.fail(c.cannot(verb), err); c.Guest != nil && verb != "read" {
-			// The driver reports its steps under the guest's name, or else its id.
-			c.Progress.Finish(cmp.Or(c.Guest.View(Of(d)).Name, d.Id()), verb+"d", err == nil)
-		}
+		c.conclude(verb, Of(d), d.Id(), err)
 		return nil
+	}
+}
+
+// conclude reports how the work on the resource with these values has ended.
+func (c *Call) conclude(verb string, v Values, id string, err error) {
+	if c.fail(c.cannot(verb), err); c.Guest != nil && verb != "read" {
+		// The driver reports its steps under the guest's name, or else its id.
+		c.Progress.Finish(cmp.Or(c.Guest.View(v).Name, id), verb+"d", err == nil)
 	}
 }
 
@@ -87,20 +95,28 @@ func (c *Call) look(ctx context.Context, d *schema.ResourceData) error {
 	return err
 }
 
+// beginCreate drops the private state. The plan of a replacement carries the old object's, which its delete needs.
+func (c *Call) beginCreate() { c.Private = Private{URL: c.Driver.URL(), Notes: map[string]string{}} }
+
 func (c *Call) create(ctx context.Context, d *schema.ResourceData) error {
-	// The plan of a replacement carries the old object's, which its delete needs.
-	c.Private = Private{URL: c.Driver.URL(), Notes: map[string]string{}}
+	c.beginCreate()
 	return c.Create(ctx, c, d)
 }
 
 func (c *Call) read(ctx context.Context, d *schema.ResourceData) error {
+	gone, err := c.refresh(ctx, func() error { return c.Read(ctx, c, d) })
+	if gone {
+		d.SetId("")
+	}
+	return err
+}
+
+// refresh runs a read, and brings the private state and the journal up to date with it.
+func (c *Call) refresh(ctx context.Context, read func() error) (gone bool, err error) {
 	c.Private.Incomplete, c.Private.Unfinished = false, false
 	before := c.object()
-	gone, err := c.gone(ctx, c.Read(ctx, c, d))
-	if err != nil {
-		return err
-	} else if gone {
-		d.SetId("")
+	if gone, err = c.gone(ctx, read()); err != nil {
+		return false, err
 	}
 	c.Private.URL = c.Driver.URL()
 	// A handle can change with the guest.
@@ -109,14 +125,16 @@ func (c *Call) read(ctx context.Context, d *schema.ResourceData) error {
 			c.Private.Unfinished = true
 		}
 	}
-	return nil
+	return gone, nil
 }
+
+const notInPlace = "it cannot be changed in place: replace it with -replace"
 
 func (c *Call) update(ctx context.Context, d *schema.ResourceData) error {
 	if c.Update == nil {
-		return errors.New("it cannot be changed in place: replace it with -replace")
+		return errors.New(notInPlace)
 	}
-	err := c.journalled(ctx, d, c.Update)
+	err := c.journalled(ctx, Before(d), func() error { return c.Update(ctx, c, d) })
 	if d.Partial(err != nil); err == nil {
 		c.Private.Unfinished = false
 	}
@@ -124,14 +142,14 @@ func (c *Call) update(ctx context.Context, d *schema.ResourceData) error {
 }
 
 func (c *Call) delete(ctx context.Context, d *schema.ResourceData) error {
-	_, err := c.gone(ctx, c.journalled(ctx, d, c.Delete))
+	_, err := c.gone(ctx, c.journalled(ctx, Before(d), func() error { return c.Delete(ctx, c, d) }))
 	return err
 }
 
 // customize is the SDK's hook into a plan.
 func (c *Call) customize(ctx context.Context, d *schema.ResourceDiff) error {
 	c.name(Of(d), d.Id())
-	summary := c.cannot(map[bool]string{true: "create", false: "change"}[d.Id() == ""])
+	summary := c.cannotPlan(d.Id() != "")
 	if c.Guest != nil && d.Id() != "" && (c.Private.Unfinished || c.Private.Incomplete) {
 		if err := d.SetNewComputed(c.Guest.Touch); err != nil {
 			return err

@@ -20,7 +20,11 @@ func (s *server) ReadResource(ctx context.Context, req *tfprotov6.ReadResourceRe
 	}
 	resp := &tfprotov6.ReadResourceResponse{NewState: req.CurrentState, Private: req.Private}
 	if private := c.open(req.Private); c.online() && !c.failed() {
-		c.behold(req.CurrentState, nil, nil)
+		if c.behold(req.CurrentState, nil, nil); c.Plain != nil {
+			c.readPlain(ctx, resp)
+			resp.Diagnostics = c.report()
+			return resp, nil
+		}
 		read, err := c.sdk.ReadResource(c.in(ctx), &tfprotov5.ReadResourceRequest{TypeName: sdkName, CurrentState: c.down(req.CurrentState), Private: private})
 		if err != nil {
 			return nil, err
@@ -38,25 +42,38 @@ func (s *server) ImportResourceState(ctx context.Context, req *tfprotov6.ImportR
 	if err != nil {
 		return nil, err
 	}
-	if c.Import == nil {
+	if c.Import == nil && (c.Plain == nil || c.Plain.Import == nil) {
 		c.fail(c.cannot("import"), errors.New("this type has no import"))
 	}
 	if c.failed() || !c.connected() {
 		return &tfprotov6.ImportResourceStateResponse{Diagnostics: c.report()}, nil
 	}
-	found, err := c.sdk.ImportResourceState(c.in(ctx), &tfprotov5.ImportResourceStateRequest{TypeName: sdkName, ID: req.ID})
-	if err != nil {
-		return nil, err
-	}
-	if c.hear(found.Diagnostics); c.failed() {
+	state, private := c.stub(ctx, req.ID)
+	if c.failed() {
 		return &tfprotov6.ImportResourceStateResponse{Diagnostics: c.report()}, nil
 	}
-	stub := found.ImportedResources[0]
-	state := c.tree(c.up(stub.State, nil))
+	imported := &tfprotov6.ImportedResource{TypeName: req.TypeName, State: c.pack(state, c.outer), Private: c.Private.into(private)}
+	return &tfprotov6.ImportResourceStateResponse{ImportedResources: []*tfprotov6.ImportedResource{imported}, Diagnostics: c.report()}, nil
+}
+
+// stub returns what an import gives to the read that follows it.
+func (c *Call) stub(ctx context.Context, id string) (state map[string]any, private []byte) {
+	if c.Plain != nil {
+		c.Private.Imported = true
+		found, err := c.Plain.Import(ctx, c, id)
+		c.fail(c.cannot("import"), err)
+		return found.Attributes(), nil
+	}
+	found, err := c.sdk.ImportResourceState(c.in(ctx), &tfprotov5.ImportResourceStateRequest{TypeName: sdkName, ID: id})
+	if c.keep(err); err != nil {
+		return nil, nil
+	} else if c.hear(found.Diagnostics); c.failed() {
+		return nil, nil
+	}
+	state = c.tree(c.up(found.ImportedResources[0].State, nil))
 	maps.DeleteFunc(state, func(_ string, value any) bool { return value == nil })
 	c.Fields.fill(state)
-	imported := &tfprotov6.ImportedResource{TypeName: req.TypeName, State: c.pack(state, c.outer), Private: c.Private.into(stub.Private)}
-	return &tfprotov6.ImportResourceStateResponse{ImportedResources: []*tfprotov6.ImportedResource{imported}, Diagnostics: c.report()}, nil
+	return state, found.ImportedResources[0].Private
 }
 
 func (s *server) PlanResourceChange(ctx context.Context, req *tfprotov6.PlanResourceChangeRequest) (*tfprotov6.PlanResourceChangeResponse, error) {
@@ -64,25 +81,37 @@ func (s *server) PlanResourceChange(ctx context.Context, req *tfprotov6.PlanReso
 	if err != nil {
 		return nil, err
 	}
-	private, config, prior := c.open(req.PriorPrivate), c.tree(req.Config), c.value(req.PriorState)
+	private, config, prior := c.open(req.PriorPrivate), c.tree(req.Config), c.tree(req.PriorState)
 	for _, refusal := range c.Fields.refusals(config, "") {
 		if refusal.Unknown {
 			c.refuse(refusal)
 		}
 	}
-	ask := &tfprotov5.PlanResourceChangeRequest{
-		TypeName: sdkName, PriorState: c.down(req.PriorState), ProposedNewState: c.down(c.withDefaults(req.ProposedNewState, config)),
-		Config: c.down(req.Config), PriorPrivate: private,
+	var (
+		resp    *tfprotov6.PlanResourceChangeResponse
+		ask     *tfprotov5.PlanResourceChangeRequest
+		changed bool
+	)
+	if c.Plain != nil {
+		c.Change = Change{Prior: prior, Config: config}
+		resp, changed = c.draftPlain(ctx, req)
+	} else {
+		ask = &tfprotov5.PlanResourceChangeRequest{
+			TypeName: sdkName, PriorState: c.down(req.PriorState), ProposedNewState: c.down(c.withDefaults(req.ProposedNewState, config)),
+			Config: c.down(req.Config), PriorPrivate: private,
+		}
+		resp = c.plan(ctx, ask, req)
+		c.rewrite(req, resp)
+		changed = !c.failed() && !c.value(resp.PlannedState).Equal(c.value(req.PriorState))
 	}
-	resp := c.plan(ctx, ask, req)
-	c.rewrite(req, resp)
-	// Only the SDK's answer tells a change from a difference in spelling, so it is asked twice.
-	changed := !c.failed() && !c.value(resp.PlannedState).Equal(prior)
-	remade := !prior.IsNull() && c.Guest != nil && c.Private.Incomplete
-	replaced := !prior.IsNull() && len(resp.RequiresReplace) > 0
-	if changed && !remade && !replaced && c.Plan != nil && len(c.verdict.Faults) == 0 && !c.opts.Unchecked && c.online() {
-		c.checking = true
-		if again := c.plan(ctx, ask, req); c.Rewrite == nil {
+	remade := prior != nil && c.Guest != nil && c.Private.Incomplete
+	replaced := prior != nil && len(resp.RequiresReplace) > 0
+	checked := c.Plan != nil || c.Plain != nil && c.Plain.Plan != nil
+	if c.checking = changed && !remade && !replaced && checked && len(c.verdict.Faults) == 0 && !c.opts.Unchecked && c.online(); c.checking {
+		if c.Plain != nil {
+			c.checkPlain(ctx)
+		} else if again := c.plan(ctx, ask, req); c.Rewrite == nil {
+			// Only the SDK's answer tells a change from a difference in spelling, so it is asked twice.
 			resp = again
 		}
 	}
@@ -90,7 +119,7 @@ func (s *server) PlanResourceChange(ctx context.Context, req *tfprotov6.PlanReso
 	case remade:
 		c.verdict.Steps.Replace = []string{c.Guest.Touch}
 		c.Warn(c.subject+" will be made again", "An earlier apply left it half made or half deleted.")
-	case !prior.IsNull() && c.Private.Unfinished:
+	case prior != nil && c.Private.Unfinished:
 		c.Warn("The last change to "+c.subject+" did not finish", "The apply completes it, and removes what it left.")
 	}
 	for _, arg := range c.verdict.Steps.Replace {
@@ -99,10 +128,10 @@ func (s *server) PlanResourceChange(ctx context.Context, req *tfprotov6.PlanReso
 		}
 	}
 	if changed && !replaced {
-		c.warnOfDropped(treeOf(prior), c.tree(resp.PlannedState))
+		c.warnOfDropped(prior, c.tree(resp.PlannedState))
 	}
 	if review := c.opts.Review; review.IsOpen() && !c.failed() && c.Guest != nil {
-		c.verdict.What, c.verdict.Before, c.verdict.After = c.Type, hosting.PlanJSON(prior), hosting.PlanJSON(c.value(resp.PlannedState))
+		c.verdict.What, c.verdict.Before, c.verdict.After = c.Type, hosting.PlanJSON(c.value(req.PriorState)), hosting.PlanJSON(c.value(resp.PlannedState))
 		c.verdict.Remade, c.verdict.URL = remade, c.url
 		review.Add(c.verdict)
 	}
@@ -159,7 +188,15 @@ func (s *server) ApplyResourceChange(ctx context.Context, req *tfprotov6.ApplyRe
 	}
 	resp := &tfprotov6.ApplyResourceChangeResponse{
 		NewState: req.PriorState, Private: req.PlannedPrivate,
-		UnsafeToUseLegacyTypeSystem: true, //nolint:staticcheck // the SDK's values need it
+		UnsafeToUseLegacyTypeSystem: c.Plain == nil, //nolint:staticcheck // the SDK's values need it
+	}
+	if c.Plain != nil {
+		if c.open(req.PlannedPrivate); !c.failed() && c.connected() {
+			c.behold(req.PriorState, req.Config, req.PlannedState)
+			c.applyPlain(ctx, resp)
+		}
+		resp.Diagnostics = c.report()
+		return resp, nil
 	}
 	ask := &tfprotov5.ApplyResourceChangeRequest{
 		TypeName: sdkName, PriorState: c.down(req.PriorState), PlannedState: c.down(req.PlannedState), Config: c.down(req.Config), PlannedPrivate: c.open(req.PlannedPrivate),

@@ -24,6 +24,8 @@ type Private struct {
 	Incomplete bool `json:"incomplete,omitempty"`
 	// Unfinished has the next plan update a guest, even if no argument differs.
 	Unfinished bool `json:"unfinished,omitempty"`
+	// Imported says that a Plain type has its values from an import, and not yet from the files.
+	Imported bool `json:"imported,omitempty"`
 	// Notes are the dialect's own.
 	Notes map[string]string `json:"notes,omitempty"`
 }

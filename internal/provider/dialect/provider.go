@@ -4,8 +4,9 @@
 // This package speaks the protocol, refuses what is declared as unsupported, keeps
 // each guest's identity, and reports to the journal and to the review of the plan.
 //
-// Every type runs on terraform-plugin-sdk, whose values pass unchanged through
-// protocol 6. One that upstream wrote with the framework is converted on its way.
+// Most types run on terraform-plugin-sdk, whose values pass unchanged through
+// protocol 6. One that upstream wrote with the framework is converted on its way,
+// or is Plain and does without the SDK.
 package dialect
 
 import (
@@ -57,6 +58,8 @@ type Resource struct {
 	Framework bool
 	// Guest is set for a type that is a VM or a container.
 	Guest *GuestType
+	// Plain, if set, takes the place of all hooks below but Upgrade.
+	Plain *Plain
 
 	// Customize adjusts every plan, without the hypervisor.
 	Customize func(ctx context.Context, c *Call, d *schema.ResourceDiff) error

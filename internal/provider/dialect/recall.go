@@ -43,12 +43,13 @@ func (p *Provider) Recall(ctx context.Context, project owner.Project, driver mac
 		return hosting.Imported{}, fmt.Errorf("cannot read the plan: %w", err)
 	}
 	for name, value := range planned {
-		if value != nil && name != "id" {
+		// The import of a Plain type has arguments that the files leave out.
+		if name != "id" && (value != nil || c.Plain != nil && c.Fields[name].Facts().Nullable) {
 			state[name] = value
 		}
 	}
 	private := c.open(stub.Private)
-	c.Private.Identity = lost.Identity
+	c.Private.Identity, c.Private.Imported = lost.Identity, false
 	read, err := s.ReadResource(ctx, &tfprotov6.ReadResourceRequest{TypeName: lost.Type, CurrentState: c.pack(state, c.outer), Private: c.Private.into(private)})
 	if err != nil {
 		return hosting.Imported{}, err

@@ -26,11 +26,11 @@ func (f Fields) forSDK() map[string]*schema.Schema {
 
 // Schema returns the schema that the engine sees.
 func (r *Resource) Schema() *tfprotov6.Schema {
-	fields := r.Fields
-	if !r.Framework {
+	fields, framework := r.Fields, r.Framework || r.Plain != nil
+	if !framework {
 		fields = Fields{"id": String().Computed()}.And(fields)
 	}
-	block := fields.block(r.Framework)
+	block := fields.block(framework)
 	if t := r.Timeouts; t != nil {
 		limits := Fields{}
 		for name, limit := range map[string]*time.Duration{"create": t.Create, "read": t.Read, "update": t.Update, "delete": t.Delete, "default": t.Default} {

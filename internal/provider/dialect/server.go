@@ -98,10 +98,15 @@ func (s *server) GetProviderSchema(context.Context, *tfprotov6.GetProviderSchema
 // validate refuses what is unsupported, and has the SDK check the rest. The engine asks
 // again when it knows more values, and before ignore_changes has put the state's among them.
 func (c *Call) validate(ctx context.Context, config *tfprotov6.DynamicValue) []*tfprotov6.Diagnostic {
-	for _, refusal := range c.Fields.refusals(c.tree(config), "") {
+	tree := c.tree(config)
+	for _, refusal := range c.Fields.refusals(tree, "") {
 		if !refusal.Unknown {
 			c.refuse(refusal)
 		}
+	}
+	if c.Plain != nil {
+		c.validatePlain(Tree{tree})
+		return c.report()
 	}
 	resp, err := c.sdk.ValidateResourceTypeConfig(ctx, &tfprotov5.ValidateResourceTypeConfigRequest{TypeName: sdkName, Config: c.down(config)})
 	if c.keep(err); err == nil {
@@ -159,6 +164,9 @@ func (s *server) ReadDataSource(ctx context.Context, req *tfprotov6.ReadDataSour
 		return nil, err
 	} else if !c.connected() {
 		return &tfprotov6.ReadDataSourceResponse{Diagnostics: c.report()}, nil
+	} else if c.Plain != nil {
+		state := c.lookPlain(ctx, req.Config)
+		return &tfprotov6.ReadDataSourceResponse{State: state, Diagnostics: c.report()}, nil
 	}
 	resp, err := c.sdk.ReadDataSource(c.in(ctx), &tfprotov5.ReadDataSourceRequest{TypeName: sdkName, Config: c.down(req.Config)})
 	if err != nil {

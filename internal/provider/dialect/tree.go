@@ -93,6 +93,25 @@ func (t Tree) With(name string, attribute Tree) Tree {
 	return Tree{object}
 }
 
+// Set is With at a path of names and indexes. It makes the objects that are missing on the way.
+func (t Tree) Set(path string, value any) Tree {
+	step, rest, deeper := strings.Cut(path, ".")
+	at := func(was Tree) Tree {
+		if deeper {
+			return was.Set(rest, value)
+		} else if tree, ok := value.(Tree); ok {
+			return tree
+		}
+		return Tree{value}
+	}
+	if i, err := strconv.Atoi(step); err == nil && i >= 0 && i < len(t.Items()) {
+		items := t.Items()
+		items[i] = at(items[i])
+		return ListOf(items)
+	}
+	return t.With(step, at(Tree{t.Attributes()[step]}))
+}
+
 // Items are those of a list or a set.
 func (t Tree) Items() []Tree {
 	list, _ := t.Raw.([]any)

@@ -50,7 +50,9 @@ func (c *Call) upgrade(version int64, raw *tfprotov6.RawState) *tfprotov6.Dynami
 	if c.Upgrade != nil {
 		c.Upgrade(state)
 	}
-	c.Fields.fill(state)
+	if c.Plain == nil {
+		c.Fields.fill(state)
+	}
 	return c.pack(state, c.outer)
 }
 

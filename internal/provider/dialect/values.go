@@ -97,7 +97,7 @@ func textOf(value any) string {
 		return value
 	case float64:
 		return strconv.FormatFloat(value, 'f', -1, 64)
-	case bool, int, json.Number:
+	case bool, int, int64, uint64, json.Number:
 		return fmt.Sprint(value)
 	}
 	return ""

@@ -113,7 +113,8 @@ func along(fields dialect.Fields, path string) (through []dialect.Field, whole b
 }
 
 // Schema checks the provider block and each declared type against a recorded schema,
-// such as "bpg-0.111.1". Only fields that are marked Unrecorded may differ.
+// such as "bpg-0.111.1". Only fields that are marked Unrecorded may differ, and only those that
+// are Derived may be added.
 func Schema(t testing.TB, p *dialect.Provider, release string) {
 	t.Helper()
 	var upstream struct {
@@ -153,6 +154,11 @@ func compare(t testing.TB, name string, fields dialect.Fields, ours *tfprotov6.S
 	for _, path := range slices.Sorted(maps.Keys(all)) {
 		through, _ := along(fields, path)
 		exempt := got[path] != "" && slices.ContainsFunc(through, func(f dialect.Field) bool { return f.Facts().Unrecorded })
+		if want[path] == "" && len(through) > 0 && through[len(through)-1].Facts().Derived {
+			// A configuration for upstream must not lack it.
+			_, inOld := want[path[:max(0, strings.LastIndex(path, "."))]]
+			exempt = exempt || !strings.Contains(got[path], "required=true") || len(through) > 1 && !inOld
+		}
 		if got[path] != want[path] && !exempt {
 			t.Errorf("%s: %s\n  declared: %s\n  upstream: %s", name, path, got[path], want[path])
 		}

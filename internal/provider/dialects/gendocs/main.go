@@ -57,6 +57,10 @@ func describe(b *strings.Builder, title string, fields dialect.Fields) {
 	var s section
 	s.add("", fields)
 	fmt.Fprintf(b, "\n### %s\n", title)
+	derived := slices.ContainsFunc(fields.Names(), func(name string) bool { return fields[name].Facts().Derived })
+	if derived {
+		b.WriteString("\nThe arguments that mirror libvirt's XML are supported, and are listed only where there is a remark.\n")
+	}
 	for _, table := range []struct {
 		head string
 		rows []string
@@ -65,7 +69,7 @@ func describe(b *strings.Builder, title string, fields dialect.Fields) {
 			fmt.Fprintf(b, "\n%s\n|---|---|\n%s\n", table.head, strings.Join(table.rows, "\n"))
 		}
 	}
-	if len(s.blocks) == 0 {
+	if len(s.blocks) == 0 && !derived {
 		b.WriteString("\nIt has no arguments.\n")
 	}
 }
@@ -106,7 +110,7 @@ func (s *section) add(prefix string, fields dialect.Fields) {
 		if len(f.Env) > 0 && !f.Unsupported {
 			addRow(&s.variables, "`"+prefix+short+"`", strings.Join(quoted(f.Env), ", "))
 		}
-		if !f.Unsupported && f.Fields == nil && !slices.Contains(supported, short) {
+		if !f.Unsupported && !f.Derived && f.Fields == nil && !slices.Contains(supported, short) {
 			supported = append(supported, short)
 		}
 	}
