@@ -54,8 +54,7 @@ func (f addressFinder) of(l link) []netip.Addr {
 		return reported
 	}
 	sources := []virt.DomainInterfaceAddressesSource{virt.DomainInterfaceAddressesSrcLease}
-	// Asking an agent that is not there takes seconds.
-	if attrAt(f.guest.live, "devices/channel/target[@name='"+agentChannel+"']", "state") == "connected" {
+	if f.guest.hasAgent() {
 		sources = append(sources, virt.DomainInterfaceAddressesSrcAgent)
 	}
 	if l.Bridge != "" || f.guest.marker.Adopted {

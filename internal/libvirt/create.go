@@ -246,7 +246,7 @@ func (c *conn) provideRoot(ctx context.Context, p pool, ref volumeRef, capacity 
 
 // define stores g's definition and marker, in one step, and reads them back.
 func (c *conn) define(g *guest) (err error) {
-	putMarker(g.def, g.marker)
+	putMarker(g.def, g.marker.stored())
 	var flags virt.DomainDefineFlags
 	if g.marker.Fragment != "" {
 		// Otherwise libvirt drops what it does not know, without a word.

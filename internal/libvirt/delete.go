@@ -88,6 +88,13 @@ func (d *Driver) Delete(ctx context.Context, id string) error {
 	if err := d.release(ctx, id); err != nil {
 		return err
 	}
+	if err := c.undefine(g); err != nil || g.marker.Token == "" {
+		return err
+	}
+	return c.cfg.Project.Forget(g.marker.Token)
+}
+
+func (c *conn) undefine(g *guest) error {
 	c.recallNVRAM(g)
 	flags := virt.DomainUndefineManagedSave | virt.DomainUndefineSnapshotsMetadata | virt.DomainUndefineCheckpointsMetadata | virt.DomainUndefineNvram
 	if c.containers {
@@ -96,10 +103,7 @@ func (d *Driver) Delete(ctx context.Context, id string) error {
 	if err := c.rpc.DomainUndefineFlags(g.dom, flags); err != nil && !isCode(err, virt.ErrNoDomain) {
 		return fmt.Errorf("cannot remove the machine's definition: %w", err)
 	}
-	if g.marker.Adopted {
-		return nil
-	}
-	return c.cfg.Project.Forget(g.marker.Token)
+	return nil
 }
 
 // hasVolumes reports whether g has disks that outlive it.

@@ -47,6 +47,9 @@ type Driver struct {
 		places chan struct{}
 	}
 
+	// started has the ids of the declared domains that were powered on.
+	started sync.Map
+
 	saidEmulation, saidUserMode, saidUnseen atomic.Bool
 
 	mu      sync.Mutex

@@ -108,7 +108,7 @@ func (p post) port(g *guest) string {
 // guard gives g the names and filters that its marker and its networks call for,
 // whatever state it is in and without a restart.
 func (c *conn) guard(g *guest) error {
-	if c.cfg.Target.Session() || g.marker.Project == "" {
+	if c.cfg.Target.Session() || g.marker.Project == "" || g.marker.Declared {
 		return nil
 	}
 	posts, err := c.posts(g)

@@ -29,6 +29,11 @@ type marker struct {
 	owner.Marker
 	// Adopted marks a domain that guestform imported rather than made.
 	Adopted bool `json:"adopted,omitempty"`
+	// Declared marks a dialect's domain. Nothing but its owner and Restarts is stored with
+	// that: its disks are not its own, and the native resources take it for one made elsewhere.
+	Declared bool `json:"declared,omitempty"`
+	// Restarts is the runtime id under which the domain runs with an older definition.
+	Restarts int32 `json:"restarts,omitempty"`
 	// Incomplete is set from the domain's definition until its disks exist.
 	Incomplete bool `json:"incomplete,omitempty"`
 	// Deleting is set before the first of its disks is deleted.
@@ -132,6 +137,14 @@ func (l link) nic() machine.NIC {
 	return nic
 }
 
+// stored returns what is written of m.
+func (m marker) stored() marker {
+	if m.Declared {
+		return marker{Marker: m.Marker, Declared: true, Restarts: m.Restarts}
+	}
+	return m
+}
+
 func (m marker) clone() marker {
 	m.Disks = maps.Collect(maps.All(m.Disks))
 	m.Trash = slices.Clone(m.Trash)
@@ -189,7 +202,7 @@ func readMarker[T marker | networkMarker | owner.Marker](root *etree.Element, id
 
 // saveMarker stores g's marker and leaves the rest of the domain alone.
 func (c *conn) saveMarker(g *guest) error {
-	e := markerElement(g.marker)
+	e := markerElement(g.marker.stored())
 	// libvirt adds the namespace itself.
 	e.Space, e.Attr = "", nil
 	err := c.rpc.DomainSetMetadata(g.dom, int32(virt.DomainMetadataElement),

@@ -25,6 +25,13 @@ type guest struct {
 	def, live *etree.Element
 	// marker is worked out from def when the domain has none of its own.
 	marker marker
+	// startFlags are a dialect's, for the next start.
+	startFlags virt.DomainCreateFlags
+}
+
+// hasAgent reports whether the guest's agent listens. Asking one that does not takes seconds.
+func (g *guest) hasAgent() bool {
+	return g.live != nil && attrAt(g.live, "devices/channel/target[@name='"+agentChannel+"']", "state") == "connected"
 }
 
 func (g *guest) id() string { return idOf(g.dom) }
@@ -81,8 +88,11 @@ func (c *conn) observe(dom virt.Domain) (*guest, error) {
 	if g.marker, marked, err = readMarker[marker](g.def, g.id()); err != nil {
 		return nil, fmt.Errorf("machine %q: %w", dom.Name, err)
 	}
-	if !marked {
+	if stored := g.marker; !marked {
 		g.marker = c.inferMarker(g.def)
+	} else if stored.Declared {
+		g.marker = c.inferMarker(g.def)
+		g.marker.Marker, g.marker.Declared, g.marker.Restarts = stored.Marker, true, stored.Restarts
 	}
 	return g, nil
 }
@@ -105,7 +115,7 @@ func (c *conn) reread(g *guest) (err error) {
 // inferMarker describes a domain made elsewhere. Its boot disk goes with it; its
 // other disks count as attached volumes, so that nothing deletes them unasked.
 func (c *conn) inferMarker(def *etree.Element) marker {
-	m := marker{Adopted: true, Disks: map[string]slot{}}
+	m := marker{Adopted: true, Disks: map[string]slot{}, Console: c.ownLog(def)}
 	m.Image = machine.UnknownImage
 	disks := def.FindElements("./devices/disk[@device='disk']")
 	if isContainer(def) {
@@ -303,7 +313,7 @@ func (d *Driver) Get(ctx context.Context, id string) (machine.Machine, error) {
 	}
 	m := machine.Machine{
 		Spec: spec, ID: g.id(), PublicID: g.id(), Node: c.host.name, State: g.state,
-		Adopted: g.marker.Adopted, InstanceID: g.marker.InstanceID, Reports: g.marker.Reports, Provisioned: g.marker.Provisioned,
+		Adopted: g.marker.Adopted, Declared: g.marker.Declared, InstanceID: g.marker.InstanceID, Reports: g.marker.Reports, Provisioned: g.marker.Provisioned,
 	}
 	m.Addresses, m.SSH = c.reach(g)
 	m.Owner, m.Untidy = g.marker.Marker, c.untidy(ctx, g)

@@ -20,8 +20,8 @@ const (
 	defaultPool     = "default"
 	systemImagesDir = "/var/lib/libvirt/images"
 	// SELinux lets the log daemon create files only under its own directory.
-	selinuxLogPool = "guestform-logs"
-	selinuxLogDir  = "/var/log/libvirt/qemu/guestform"
+	logPoolName  = "guestform-logs"
+	systemLogDir = "/var/log/libvirt/qemu/guestform"
 )
 
 // pool is a storage pool.
@@ -190,9 +190,22 @@ func (c *conn) consolePool(p pool) (pool, error) {
 	if !c.host.hasSELinux() || c.cfg.Target.Session() {
 		return p, nil
 	}
+	return c.logPool()
+}
+
+// logPool returns the pool that holds nothing but console logs.
+func (c *conn) logPool() (pool, error) {
+	dir := systemLogDir
+	if c.cfg.Target.Session() {
+		images, err := c.imagesDir()
+		if err != nil {
+			return pool{}, err
+		}
+		dir = path.Join(path.Dir(images), logPoolName)
+	}
 	pools, err := c.listPools()
 	if err != nil {
-		return p, err
+		return pool{}, err
 	}
-	return c.ensurePool(poolAt(pools, selinuxLogPool, selinuxLogDir))
+	return c.ensurePool(poolAt(pools, logPoolName, dir))
 }

@@ -8,9 +8,11 @@ import (
 	"strings"
 	"time"
 
+	"github.com/beevik/etree"
 	virt "github.com/digitalocean/go-libvirt"
 
 	"github.com/guestform/guestform/internal/machine"
+	"github.com/guestform/guestform/internal/size"
 )
 
 const (
@@ -103,7 +105,7 @@ func (c *conn) start(g *guest) (err error) {
 	if err := c.reread(g); err != nil {
 		return err
 	}
-	if g.state != machine.Running {
+	if g.state != machine.Running && (g.state != machine.Paused || g.startFlags&virt.DomainStartPaused == 0) {
 		return fmt.Errorf("machine %q is %s straight after its start: see libvirt's log for it on the host", g.dom.Name, g.state)
 	}
 	return c.confirmFilters(g)
@@ -125,9 +127,15 @@ func (c *conn) boot(g *guest) error {
 	if err := c.guard(g); err != nil {
 		return err
 	}
-	var flags virt.DomainCreateFlags
+	if g.marker.Declared && c.hasStaleChain(g.def) {
+		c.spellOutDrives(g.def)
+		if err := c.define(g); err != nil {
+			return err
+		}
+	}
+	flags := g.startFlags
 	if g.marker.FreshNVRAM && c.host.version >= versionResetNVRAM {
-		flags = virt.DomainStartResetNvram
+		flags |= virt.DomainStartResetNvram
 	}
 	err := insist(lostFirewallRace, func() error { _, err := c.rpc.DomainCreateWithFlags(g.dom, uint32(flags)); return err })
 	for tries := 0; err != nil && strings.Contains(err.Error(), "host forwarding rule") && tries < 5; tries++ {
@@ -238,9 +246,15 @@ func (c *conn) askToStop(ctx context.Context, g *guest, grace time.Duration) (of
 func (c *conn) nothingToSave(g *guest) bool {
 	// The counters start again when a machine is restored or migrated.
 	code, reason, err := c.rpc.DomainGetState(g.dom, 0)
-	if err != nil || g.marker.Adopted || c.containers || virt.DomainState(code) != virt.DomainRunning || virt.DomainRunningReason(reason) != virt.DomainRunningBooted {
+	if err != nil || c.containers || virt.DomainState(code) != virt.DomainRunning || virt.DomainRunningReason(reason) != virt.DomainRunningBooted {
 		return false
 	}
-	_, _, writes, _, _, err := c.rpc.DomainBlockStats(g.dom, "")
-	return err == nil && writes == 0
+	_, read, writes, _, _, err := c.rpc.DomainBlockStats(g.dom, "")
+	// One made elsewhere may run from memory, so it must not have loaded a system either.
+	return err == nil && writes == 0 && (!g.marker.Adopted || read < int64(size.MiB) && bootsOnlyFromDisks(g.live))
+}
+
+func bootsOnlyFromDisks(live *etree.Element) bool {
+	others := []string{"./os/kernel", "./os/boot[@dev='network']", "./devices/interface/boot", "./devices/hostdev", "./devices/filesystem", "./qemu:commandline"}
+	return live != nil && live.FindElement("./devices/disk") != nil && !slices.ContainsFunc(others, func(path string) bool { return live.FindElement(path) != nil })
 }

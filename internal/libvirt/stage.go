@@ -20,6 +20,7 @@ type staged struct {
 
 // claim marks the machine as this project's, which an imported one is not yet.
 func (c *conn) claim(g *guest) error {
+	g.marker.Declared, g.marker.Restarts = false, 0
 	if c.cfg.Project.Owns(g.marker.Marker) {
 		return nil
 	}

@@ -80,6 +80,11 @@ type SingleHost interface {
 	Node(ctx context.Context) (string, error)
 }
 
+// Undefiner is a Driver that can remove a Declared machine, and leave its disks.
+type Undefiner interface {
+	Undefine(ctx context.Context, id string) error
+}
+
 // Agent is a Driver that can ask a running guest through its agent.
 type Agent interface {
 	// ReadGuestFile gives fs.ErrNotExist if the agent answers and finds no such

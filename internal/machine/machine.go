@@ -44,6 +44,8 @@ type Machine struct {
 	Unguarded bool
 	// Adopted marks a guest that guestform did not make, and so never seeded.
 	Adopted bool
+	// Declared marks a libvirt dialect's guest, whose disks are resources of their own.
+	Declared bool
 	// InstanceID is the cloud-init instance id in the machine's seed.
 	InstanceID string
 	// Reports says that the seed makes the guest report on its console.

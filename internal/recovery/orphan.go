@@ -26,6 +26,8 @@ type Orphan struct {
 	Disks []machine.LostDisk
 	// TemplateID is the copy of an image that holds the pin.
 	TemplateID int
+	// declared says that its disks are resources of their own.
+	declared bool
 }
 
 func (o *Orphan) String() string {
@@ -43,6 +45,9 @@ func (o *Orphan) IsDebris() bool { return o.Incomplete && (!o.Entry.Finished || 
 func (o *Orphan) Delete(ctx context.Context, driver machine.Driver) error {
 	switch o.What {
 	case owner.Machine:
+		if d, can := driver.(machine.Undefiner); can && o.declared {
+			return d.Undefine(ctx, o.ID)
+		}
 		return driver.Delete(ctx, o.ID)
 	case owner.Volume:
 		return driver.DeleteVolume(ctx, o.ID)
@@ -66,6 +71,9 @@ func machineOrphan(ctx context.Context, driver machine.Driver, id string) (*Orph
 		if disk := m.Disks[name]; disk.Volume == "" {
 			o.Disks = append(o.Disks, machine.LostDisk{Name: name, Size: disk.Size})
 		}
+	}
+	if m.Declared {
+		o.declared, o.Disks = true, nil
 	}
 	return o, m.Owner, err
 }
