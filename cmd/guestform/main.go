@@ -8,7 +8,6 @@ import (
 	"os"
 	"runtime/debug"
 
-	"github.com/hashicorp/terraform-plugin-framework/providerserver"
 	"github.com/hashicorp/terraform-plugin-go/tfprotov6"
 
 	"github.com/guestform/guestform/internal/cli"
@@ -50,6 +49,6 @@ func nativeProvider(opts hosting.Options) engine.Provider {
 	opts.Version = version()
 	return engine.Provider{Source: "guestform/guestform", New: func() (tfprotov6.ProviderServer, io.Closer) {
 		provider := native.New(opts)
-		return providerserver.NewProtocol6(provider)(), provider
+		return provider.Server(), provider
 	}}
 }

@@ -72,6 +72,21 @@ type Object struct {
 // IsMarked reports whether e's object bears its token, and so can be known anywhere.
 func (e Entry) IsMarked() bool { return e.What == Machine || e.What == Network }
 
+// Key returns the part of an ID that an object shares with each entry that describes it.
+func Key(id string) string {
+	key, _, _ := strings.Cut(id, ".")
+	return key
+}
+
+// ByKey groups objects by their Key.
+func ByKey(objects []Object) map[string][]Object {
+	groups := map[string][]Object{}
+	for _, o := range objects {
+		groups[Key(o.ID)] = append(groups[Key(o.ID)], o)
+	}
+	return groups
+}
+
 // Describes reports whether e is about o.
 func (e Entry) Describes(o Object) bool {
 	switch {
@@ -141,9 +156,10 @@ func (p Project) Condemn(run *Run, objects []Object) error {
 
 // amend changes the entries of the creates of objects.
 func (p Project) amend(objects []Object, change func(*Entry) error) error {
+	byKey := ByKey(objects)
 	entries, err := p.Entries()
 	for _, e := range entries {
-		if err == nil && e.What != Change && slices.ContainsFunc(objects, e.Describes) {
+		if err == nil && e.What != Change && slices.ContainsFunc(byKey[Key(e.ID)], e.Describes) {
 			if err = change(&e); err == nil {
 				err = p.Save(e)
 			}

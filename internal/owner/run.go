@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
@@ -98,6 +99,12 @@ func (p Project) Runs() (map[string]*Run, error) {
 		_ = lock.Close() // it was only tried
 	}
 	return runs, nil
+}
+
+// HasRun reports whether a run has, or may have, a record.
+func (p Project) HasRun(id string) bool {
+	_, err := os.Stat(p.runPath(id, ".json"))
+	return !errors.Is(err, fs.ErrNotExist)
 }
 
 // ForgetRun drops a run's record.

@@ -56,14 +56,9 @@ func (j *Journal) isOwn(e owner.Entry) bool {
 func (j *Journal) Settle(state []owner.Object) (err error) {
 	// Only now that the state has been read is the backend sure to be set up.
 	j.state = j.project.StateKey(j.stateFile)
-	held := map[string][]owner.Object{}
-	for _, o := range state {
-		id, _, _ := strings.Cut(o.ID, ".")
-		held[id] = append(held[id], o)
-	}
+	held := owner.ByKey(state)
 	j.entries = slices.DeleteFunc(j.entries, func(e owner.Entry) bool {
-		id, _, _ := strings.Cut(e.ID, ".")
-		found := slices.ContainsFunc(held[id], e.Describes)
+		found := slices.ContainsFunc(held[owner.Key(e.ID)], e.Describes)
 		if found && e.What != owner.Change && (j.runs[e.Run] != nil || !e.Finished || e.Released || e.State != j.state) {
 			e.Run, e.Finished, e.Released, e.State = "", true, false, j.state
 			err = errors.Join(err, j.project.Save(e))

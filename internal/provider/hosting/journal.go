@@ -3,7 +3,6 @@ package hosting
 import (
 	"context"
 	"errors"
-	"slices"
 
 	"github.com/guestform/guestform/internal/machine"
 	"github.com/guestform/guestform/internal/owner"
@@ -13,7 +12,8 @@ import (
 type Journal struct {
 	project owner.Project
 	url     string
-	entries []owner.Entry
+	// entries are by owner.Key.
+	entries map[string][]owner.Entry
 }
 
 // Connect reaches the hypervisor, and lets it finish what an interrupted run asked
@@ -23,12 +23,22 @@ func Connect(ctx context.Context, project owner.Project, driver machine.Driver) 
 	if err := driver.Connect(ctx); err != nil {
 		return j, err
 	}
-	if j.entries, err = project.Entries(); err != nil {
+	entries, err := project.Entries()
+	if err != nil {
 		return j, err
 	}
-	open := slices.DeleteFunc(slices.Clone(j.entries), func(e owner.Entry) bool {
-		return e.URL != j.url || e.Finished && e.Run == "" || project.Run != nil && e.Run == project.Run.ID
-	})
+	j.entries = map[string][]owner.Entry{}
+	var open []owner.Entry
+	for _, e := range entries {
+		if e.Run != "" && !project.HasRun(e.Run) {
+			// That apply ended with all that it made in the state.
+			e.Run = ""
+		}
+		j.entries[owner.Key(e.ID)] = append(j.entries[owner.Key(e.ID)], e)
+		if e.URL == j.url && (!e.Finished || e.Run != "") && (project.Run == nil || e.Run != project.Run.ID) {
+			open = append(open, e)
+		}
+	}
 	if len(open) == 0 {
 		return j, nil
 	}
@@ -39,7 +49,7 @@ func Connect(ctx context.Context, project owner.Project, driver machine.Driver) 
 // the entries of interrupted changes to o. A journal that cannot be written is left
 // for the next create to report.
 func (j Journal) NoteRead(o owner.Object, gone bool) (interrupted []owner.Entry) {
-	for _, e := range j.entries {
+	for _, e := range j.entries[owner.Key(o.ID)] {
 		switch {
 		case !e.Describes(o):
 		case gone:
@@ -64,7 +74,7 @@ func (j Journal) BeginChange(name, identity string, running bool) (finish func()
 	}
 	return func() error {
 		err := j.project.Forget(entry.Token)
-		for _, earlier := range j.entries {
+		for _, earlier := range j.entries[owner.Key(identity)] {
 			if earlier.What == owner.Change && earlier.Describes(owner.Object{What: owner.Machine, ID: identity}) {
 				err = errors.Join(err, j.project.Forget(earlier.Token))
 			}

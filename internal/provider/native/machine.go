@@ -33,10 +33,9 @@ func (r *machineResource) Create(ctx context.Context, req resource.CreateRequest
 	if !r.connected(&resp.Diagnostics) {
 		return
 	}
-	var config, plan machineModel
 	diags := &resp.Diagnostics
-	diags.Append(req.Config.Get(ctx, &config)...)
-	if diags.Append(req.Plan.Get(ctx, &plan)...); diags.HasError() || fail(diags, r.cannot("create", plan.Name), r.settleKeys(&plan)) {
+	config, plan := machineIn(ctx, diags, req.Config.Raw), machineIn(ctx, diags, req.Plan.Raw)
+	if diags.HasError() || fail(diags, r.cannot("create", plan.Name), r.settleKeys(&plan)) {
 		return
 	}
 	ctx, cancel := context.WithTimeout(ctx, cmp.Or(plan.timeouts().Create, machine.DefaultCreateTimeout))
@@ -57,7 +56,7 @@ func (r *machineResource) Create(ctx context.Context, req resource.CreateRequest
 		r.noteCutShort(ctx, plan)
 	}
 	diags.Append(memo{Declared: config.declared(), Unready: diags.HasError()}.save(ctx, resp.Private)...)
-	diags.Append(resp.State.Set(ctx, r.finish(ctx, diags, plan))...)
+	r.finish(ctx, diags, plan).store(ctx, diags, &resp.State.Raw)
 	forgetUnknown(&resp.State)
 }
 
@@ -120,8 +119,8 @@ func (r *machineResource) pin(diags *diag.Diagnostics, m machine.Machine) {
 
 // Read implements resource.Resource.
 func (r *machineResource) Read(ctx context.Context, req resource.ReadRequest, resp *resource.ReadResponse) {
-	var state machineModel
-	if resp.Diagnostics.Append(req.State.Get(ctx, &state)...); resp.Diagnostics.HasError() || !r.online(&resp.Diagnostics) {
+	state := machineIn(ctx, &resp.Diagnostics, req.State.Raw)
+	if resp.Diagnostics.HasError() || !r.online(&resp.Diagnostics) {
 		return
 	}
 	r.noteManaged(state.ID)
@@ -140,7 +139,7 @@ func (r *machineResource) Read(ctx context.Context, req resource.ReadRequest, re
 			state.Protect = types.BoolValue(false)
 		}
 		r.pin(&resp.Diagnostics, m)
-		resp.Diagnostics.Append(resp.State.Set(ctx, r.observed(state, m))...)
+		r.observed(state, m).store(ctx, &resp.Diagnostics, &resp.State.Raw)
 	}
 }
 
@@ -149,11 +148,9 @@ func (r *machineResource) Update(ctx context.Context, req resource.UpdateRequest
 	if !r.connected(&resp.Diagnostics) {
 		return
 	}
-	var config, plan, state machineModel
 	diags := &resp.Diagnostics
-	diags.Append(req.Config.Get(ctx, &config)...)
-	diags.Append(req.State.Get(ctx, &state)...)
-	if diags.Append(req.Plan.Get(ctx, &plan)...); diags.HasError() || fail(diags, r.cannot("change", state.Name), r.settleKeys(&plan)) {
+	config, plan, state := machineIn(ctx, diags, req.Config.Raw), machineIn(ctx, diags, req.Plan.Raw), machineIn(ctx, diags, req.State.Raw)
+	if diags.HasError() || fail(diags, r.cannot("change", state.Name), r.settleKeys(&plan)) {
 		return
 	}
 	ctx, cancel := context.WithTimeout(ctx, cmp.Or(plan.timeouts().Update, machine.DefaultUpdateTimeout))
@@ -177,7 +174,7 @@ func (r *machineResource) Update(ctx context.Context, req resource.UpdateRequest
 		}
 		// Part of the change may have been made, and the state must say which.
 		if m, err := access.Locate(context.WithoutCancel(ctx), r.driver, r.project, state.Identity.ValueString()); err == nil {
-			diags.Append(resp.State.Set(ctx, r.observed(state, m).withStored(m))...)
+			r.observed(state, m).withStored(m).store(ctx, diags, &resp.State.Raw)
 		}
 		return
 	}
@@ -188,7 +185,7 @@ func (r *machineResource) Update(ctx context.Context, req resource.UpdateRequest
 	kept.Interrupted, kept.WasRunning, kept.Unguarded = false, false, false
 	fail(diags, r.cannot("change", state.Name), finish())
 	diags.Append(kept.save(ctx, resp.Private)...)
-	diags.Append(resp.State.Set(ctx, r.finish(ctx, diags, plan))...)
+	r.finish(ctx, diags, plan).store(ctx, diags, &resp.State.Raw)
 	forgetUnknown(&resp.State)
 }
 
@@ -243,9 +240,9 @@ func (r *machineResource) Delete(ctx context.Context, req resource.DeleteRequest
 	if !r.connected(&resp.Diagnostics) {
 		return
 	}
-	var state machineModel
 	diags := &resp.Diagnostics
-	if diags.Append(req.State.Get(ctx, &state)...); diags.HasError() || r.refuseProtected(diags, state.Protect, state.Name, "destroy") {
+	state := machineIn(ctx, diags, req.State.Raw)
+	if diags.HasError() || r.refuseProtected(diags, state.Protect, state.Name, "destroy") {
 		return
 	}
 	ctx, cancel := context.WithTimeout(ctx, cmp.Or(state.timeouts().Delete, machine.DefaultDeleteTimeout))
@@ -287,5 +284,5 @@ func (r *machineResource) ImportState(ctx context.Context, req resource.ImportSt
 		return
 	}
 	resp.Diagnostics.Append(memo{Adopted: m.Adopted, Unready: r.recalled.Unready && m.Settings.WaitFor != machine.WaitNone}.save(ctx, resp.Private)...)
-	resp.Diagnostics.Append(resp.State.Set(ctx, r.observed(imported(m, inputs), m))...)
+	r.observed(imported(m, inputs), m).store(ctx, &resp.Diagnostics, &resp.State.Raw)
 }

@@ -21,21 +21,22 @@ import (
 // ModifyPlan implements resource.ResourceWithModifyPlan. It writes the whole plan
 // itself, from the configuration and the state.
 func (r *machineResource) ModifyPlan(ctx context.Context, req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse) {
-	config, state, ok := planInputs[machineModel](ctx, req, &resp.Diagnostics)
 	diags := &resp.Diagnostics
+	config, state := machineIn(ctx, diags, req.Config.Raw), machineIn(ctx, diags, req.State.Raw)
+	destroys, creates := req.Plan.Raw.IsNull(), req.State.Raw.IsNull()
 	h := r.hear(req, resp)
 	defer h.close()
 	switch {
-	case !ok:
-	case config == nil:
+	case diags.HasError(), destroys && creates:
+	case destroys:
 		if !h.keepsProtected(state.Protect, state.Name, "destroy") {
-			warnOfLoss(diags, *state, "be destroyed", state.ownDisks())
+			warnOfLoss(diags, state, "be destroyed", state.ownDisks())
 		}
-	case state == nil && h.refusesSuccessor(ctx, config.Name):
-	case state == nil:
-		plan := newMachine(*config, r.url())
-		diags.Append(resp.Plan.Set(ctx, plan)...)
-		reportDocuments(diags, *config, true)
+	case creates && h.refusesSuccessor(ctx, config.Name):
+	case creates:
+		plan := newMachine(config, r.url())
+		plan.store(ctx, diags, &resp.Plan.Raw)
+		reportDocuments(diags, config, true)
 		warnOfLockout(faults{diags}, plan, machineModel{})
 		if r.checking(diags) {
 			hints := r.hints()
@@ -53,18 +54,18 @@ func (r *machineResource) ModifyPlan(ctx context.Context, req resource.ModifyPla
 		r.noteManaged(state.ID)
 		h.markProtected(ctx, state.Protect)
 		kept := readMemo(ctx, req.Private)
-		plan := changedMachine(*config, *state, kept)
+		plan := changedMachine(config, state, kept)
 		// An unknown output is what makes the engine apply a plan with no edit in it.
 		// A replaced volume has its old id, so its attachment shows no edit.
 		if plan.unknownVolumes() > 0 || len(r.freshVolumes(plan)) > 0 {
 			plan.Node = types.StringUnknown()
 		}
-		if planRepair(diags, *config, &plan, kept); kept.Incomplete {
+		if planRepair(diags, config, &plan, kept); kept.Incomplete {
 			resp.RequiresReplace = path.Paths{path.Root("identity")}
-			diags.Append(resp.Plan.Set(ctx, plan)...)
-		} else if diags.Append(resp.Plan.Set(ctx, plan)...); !resp.Plan.Raw.Equal(req.State.Raw) {
-			resp.RequiresReplace = r.planChange(ctx, h, *config, &plan, *state)
-			diags.Append(resp.Plan.Set(ctx, plan)...)
+			plan.store(ctx, diags, &resp.Plan.Raw)
+		} else if plan.store(ctx, diags, &resp.Plan.Raw); !resp.Plan.Raw.Equal(req.State.Raw) {
+			resp.RequiresReplace = r.planChange(ctx, h, config, &plan, state)
+			plan.store(ctx, diags, &resp.Plan.Raw)
 		}
 	}
 }

@@ -31,8 +31,8 @@ func (f faults) at(where path.Path, format string, a ...any) {
 // ValidateConfig implements resource.ResourceWithValidateConfig. It reports every
 // fault that shows without a hypervisor.
 func (r *machineResource) ValidateConfig(ctx context.Context, req resource.ValidateConfigRequest, resp *resource.ValidateConfigResponse) {
-	var m machineModel
-	if resp.Diagnostics.Append(req.Config.Get(ctx, &m)...); resp.Diagnostics.HasError() {
+	m := machineIn(ctx, &resp.Diagnostics, req.Config.Raw)
+	if resp.Diagnostics.HasError() {
 		return
 	}
 	f := faults{&resp.Diagnostics}

@@ -5,6 +5,7 @@ package native
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 
 	"github.com/hashicorp/terraform-plugin-framework/datasource"
 	"github.com/hashicorp/terraform-plugin-framework/provider"
@@ -22,6 +23,8 @@ import (
 // Provider serves one provider block. The project is the working directory.
 type Provider struct {
 	opts hosting.Options
+	// session is nil until the provider is configured.
+	session atomic.Pointer[session]
 
 	mu      sync.Mutex
 	drivers []machine.Driver
@@ -110,6 +113,7 @@ func (p *Provider) Configure(ctx context.Context, req provider.ConfigureRequest,
 	project.Run = p.opts.Recovery.Run
 	s := &session{opts: p.opts, project: project, token: owner.NewToken()}
 	resp.ResourceData, resp.DataSourceData = s, s
+	p.session.Store(s)
 	if !req.Config.Raw.IsFullyKnown() {
 		return
 	}

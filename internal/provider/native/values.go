@@ -135,6 +135,9 @@ func field(object types.Object, name string) types.String {
 // forgetUnknown turns what is still unknown into null. The state of a resource
 // whose creation failed must be saved, and can hold no unknowns.
 func forgetUnknown(state *tfsdk.State) {
+	if state.Raw.IsFullyKnown() {
+		return
+	}
 	state.Raw, _ = tftypes.Transform(state.Raw, func(_ *tftypes.AttributePath, v tftypes.Value) (tftypes.Value, error) {
 		if !v.IsKnown() {
 			return tftypes.NewValue(v.Type(), nil), nil
