@@ -25,7 +25,7 @@ type Consent struct {
 func (r Report) Unasked(consent Consent) []error {
 	var faults []error
 	for _, e := range r.Effects {
-		if e.Action != Replace || consent.covers(e.change) {
+		if e.Action != Replace || len(e.Lost) == 0 || consent.covers(e.change) {
 			continue
 		}
 		var lost []string

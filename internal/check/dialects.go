@@ -34,7 +34,7 @@ func foreignChange(guests *dialect.Planned, provider, typeName string, mode tfjs
 	for _, slot := range slices.Sorted(maps.Keys(disks)) {
 		f.lost = append(f.lost, Loss{"disk", slot, disks[slot]})
 	}
-	if f.lost == nil {
+	if f.lost == nil && !t.KeepsDisks {
 		f.lost = []Loss{{What: "disk", Name: rootDisk}}
 	}
 	return &change{what: "machine", foreign: f, before: f.values(before, url), after: f.values(after, url)}
@@ -82,6 +82,9 @@ func valuesIn(v hosting.Verdict, foreigners map[string]*foreign) (before, after 
 	}
 	return decode[values](v.Before), decode[values](v.After)
 }
+
+// sharesNames reports whether c is to a guest that may have another's name.
+func (c *change) sharesNames() bool { return c.foreign != nil && !c.foreign.UniqueName }
 
 // protection names the argument that keeps c's resource from being deleted.
 func (c *change) protection() string {

@@ -142,13 +142,16 @@ func (c *change) inPlace(doomed []values, add func(Action, string, ...Loss)) {
 	for _, d := range steps.Lost {
 		lost = append(lost, Loss{"disk", d.Name, d.Size})
 	}
+	// The first is the boot disk, if any is its own.
+	own := c.losses()
+	own = own[min(1, len(own)):]
 	if c.verdict.What == "" && c.after.Disks != nil {
 		// Without the hypervisor's word, the plan still shows which disks leave.
-		lost = slices.DeleteFunc(c.losses()[1:], func(l Loss) bool { return c.after.Disks[l.Name].Size != "" })
+		lost = slices.DeleteFunc(slices.Clone(own), func(l Loss) bool { return c.after.Disks[l.Name].Size != "" })
 	}
 	if len(lost) > 0 {
 		add(DeleteDisk, "", lost...)
-	} else if own := c.losses()[1:]; len(own) > 0 && slices.Contains(c.verdict.Open, "disks") {
+	} else if len(own) > 0 && slices.Contains(c.verdict.Open, "disks") {
 		add(DeleteDisk, "only those that disks turns out to lack, which is not known until apply", own...)
 	}
 	if move := steps.Migrate; move != nil {

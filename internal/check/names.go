@@ -27,8 +27,8 @@ func duplicates(changes []*change) []error {
 	var keys []key
 	bearers := map[key][]*change{}
 	for _, c := range changes {
-		// Proxmox allows two templates one name, and the other providers any two guests.
-		if k := (key{c.what, c.after.URL, c.place(), c.after.Name}); k.name != "" && k.url != "" && c.what != "image" && c.foreign == nil {
+		// Proxmox allows two templates one name, and its other providers any two guests.
+		if k := (key{c.what, c.after.URL, c.place(), c.after.Name}); k.name != "" && k.url != "" && c.what != "image" && !c.sharesNames() {
 			if bearers[k] = append(bearers[k], c); len(bearers[k]) == 2 {
 				keys = append(keys, k)
 			}
@@ -71,7 +71,7 @@ func holderOf(c *change, held []machine.NameTakenError) (holder machine.NameTake
 	i := slices.IndexFunc(held, func(h machine.NameTakenError) bool {
 		return h.What == c.what && h.Name == c.after.Name && h.URL == c.after.URL
 	})
-	if i < 0 || !c.claimsName() || c.foreign != nil {
+	if i < 0 || !c.claimsName() || c.sharesNames() {
 		return holder, false
 	}
 	return held[i], true

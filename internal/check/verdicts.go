@@ -49,6 +49,9 @@ func attach(changes []*change, verdicts []hosting.Verdict) (held []machine.NameT
 			if before.ID != "" && (c.deletes() || c.creates()) {
 				continue
 			}
+			if c.foreign != nil && v.Steps.Holder != nil {
+				held = append(held, *v.Steps.Holder)
+			}
 			faults := c.verdict.Faults
 			for _, fault := range v.Faults {
 				if holder, isName := errors.AsType[*machine.NameTakenError](fault.Err); isName {

@@ -28,6 +28,18 @@ type foreigner struct {
 
 // foreignMembers returns the dialects' guests in a state, but for templates.
 func foreignMembers(instances []engine.Instance, find dialect.Finder) (members []member) {
+	read := map[string][]dialect.Values{}
+	others := func(typeName string) []dialect.Values {
+		if _, done := read[typeName]; !done {
+			read[typeName] = nil
+			for _, instance := range instances {
+				if instance.Type == typeName {
+					read[typeName] = append(read[typeName], dialect.FromJSON(instance.Attributes))
+				}
+			}
+		}
+		return read[typeName]
+	}
 	for _, instance := range instances {
 		provider := engine.ParseProvider(instance.Provider)
 		t := find(provider.Source, instance.Type)
@@ -36,6 +48,9 @@ func foreignMembers(instances []engine.Instance, find dialect.Finder) (members [
 		}
 		values := dialect.FromJSON(instance.Attributes)
 		g := t.View(values)
+		if t.Login != nil {
+			g.User = t.Login(values, others)
+		}
 		kept, _, err := dialect.ReadPrivate(instance.Private)
 		if !g.Template {
 			members = append(members, member{

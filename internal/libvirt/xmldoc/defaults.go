@@ -54,6 +54,10 @@ func isFilledIn(e *etree.Element) bool {
 		return is("type", "none") || is("address", "", e.Parent().SelectAttrValue("listen", ""))
 	case "devices/disk/readonly":
 		return e.Parent().SelectAttrValue("device", "") == "cdrom"
+	case "devices/disk/driver":
+		return len(e.Attr) <= 2 && is("name", "qemu") && is("type", "raw", "")
+	case "devices/interface/model":
+		return is("type", "rtl8139")
 	case "devices/disk/backingStore":
 		return true
 	}
@@ -62,7 +66,10 @@ func isFilledIn(e *etree.Element) bool {
 
 // isIdentity reports whether the value at path is the machine's own. It stays when it leaves the files.
 func isIdentity(path string) bool {
-	return slices.Contains([]string{"uuid", "genid", "devices/interface/mac", "os/nvram", "os/type@machine", "os/type@arch"}, path)
+	return slices.Contains([]string{
+		"uuid", "genid", "os/nvram", "os/type@machine", "os/type@arch", "devices/interface/mac",
+		"devices/controller@index", "devices/disk/target@bus", "devices/input@bus", "devices/console/target@port", "devices/serial/target@port",
+	}, path)
 }
 
 // isDefault reports whether libvirt takes e's value by key when there is none.
@@ -71,7 +78,7 @@ func isDefault(e *etree.Element, key string) bool {
 	return key != text && slices.Contains([]string{
 		"vcpu@placement=static", "cpu@check=none", "cpu@check=partial", "cpu@match=exact", "cpu@migratable=on", "cpu@mode=custom", "cpu/model@fallback=allow",
 		"cpu/topology@dies=1", "cpu/topology@clusters=1", "devices/disk@device=disk", "devices/disk/driver@name=qemu", "devices/disk/driver@cache=default",
-		"devices/graphics@port=-1", "devices/graphics@tlsPort=-1", "devices/video/model@heads=1", "devices/video/model@primary=yes",
+		"devices/graphics@autoport=yes", "devices/graphics@port=-1", "devices/graphics@tlsPort=-1", "devices/video/model@heads=1", "devices/video/model@primary=yes",
 		"devices/video/model@vram=16384", "devices/video/model@vgamem=16384", "devices/video/model@ram=65536", "devices/video/model@vram=65536",
 		"devices/filesystem@accessmode=passthrough", "devices/hostdev@managed=no", "devices/console/target@port=0", "devices/serial/target@port=0",
 	}, pathOf(e, key)+"="+v)

@@ -19,7 +19,7 @@ type Edit struct {
 // what it did. What neither of them has stays, unless it depends on what has changed.
 // With nil for was, nothing is removed, and actual gets whatever it lacks.
 func Merge(actual, was, want *etree.Element) (*etree.Element, []Edit) {
-	m := merger{root: actual.Copy(), declared: map[*etree.Element]*etree.Element{}, first: was == nil}
+	m := merger{root: actual.Copy(), want: want, declared: map[*etree.Element]*etree.Element{}, first: was == nil}
 	m.patch(m.root, was, want)
 	for _, edit := range m.edits {
 		m.release(edit)
@@ -29,7 +29,7 @@ func Merge(actual, was, want *etree.Element) (*etree.Element, []Edit) {
 }
 
 type merger struct {
-	root *etree.Element
+	root, want *etree.Element
 	// declared has the counterpart in want of each element that has one.
 	declared map[*etree.Element]*etree.Element
 	first    bool
@@ -172,12 +172,19 @@ func (m *merger) retire(e, was *etree.Element) (stays bool) {
 	switch {
 	case isGroup(e):
 		m.patch(e, was, nil)
-	case !isFilledIn(e) && !isIdentity(pathOf(e, text)):
+	case isFirstPort(e) && slices.ContainsFunc(m.want.FindElements("./devices/*"), func(other *etree.Element) bool { return other.Tag != e.Tag && isFirstPort(other) }):
+	case isFirstPort(e) || !isFilledIn(e) && !isIdentity(pathOf(e, text)):
 		m.note(e, text)
 		e.Parent().RemoveChild(e)
 		return false
 	}
 	return true
+}
+
+// isFirstPort reports whether e is the first serial port or its console, which are two views of one device.
+func isFirstPort(e *etree.Element) bool {
+	return e.Parent().Tag == "devices" && e.Parent().SelectElement(e.Tag) == e &&
+		(e.Tag == "serial" || e.Tag == "console" && slices.Contains([]string{"", "serial"}, attrAt(e, "target", "type")))
 }
 
 func (m *merger) add(parent, want *etree.Element) {
@@ -263,7 +270,7 @@ func (m *merger) reconcileDevices() {
 		"./os/boot":                      has("./devices/*/boot"),
 		"./os/nvram":                     edited("os") && !has("./os[@firmware='efi']") && !has("./os/loader"),
 		"./devices/audio[@type='spice']": !has("./devices/graphics[@type='spice']"),
-		// The first serial port and its console are two views of one device.
+		"./devices/video/model[@type='cirrus']/..":    edited("devices/graphics") && !has("./devices/graphics"),
 		"./devices/serial[1]":                         edited("devices/console"),
 		"./devices/console/target[@type='serial']/..": edited("devices/serial"),
 	} {

@@ -27,6 +27,13 @@ type GuestType struct {
 	// Touch names an attribute that is computed, and that Update sets. It is planned
 	// as unknown to have a guest updated whose arguments are unchanged.
 	Touch string
+	// KeepsDisks says that its disks are resources of their own, so that no data goes with it.
+	KeepsDisks bool
+	// UniqueName says that its hypervisor allows no other guest the same name.
+	UniqueName bool
+	// Login, if set, returns who logs in where another resource says so, or "". others
+	// gives the state's resources of a type.
+	Login func(guest Values, others func(typeName string) []Values) string
 }
 
 // Guest is a dialect's guest in common terms. What is not set or not known is zero.
