@@ -14,8 +14,8 @@ import (
 	"github.com/guestform/guestform/internal/size"
 )
 
-// leastUnitless is the memory up to which a number without a unit is taken for a slip.
-const leastUnitless = 64 * size.MiB
+// LeastUnitless is the memory up to which a number without a unit is taken for a slip.
+const LeastUnitless = 64 * size.MiB
 
 // redefinition is a checked change to a declared domain.
 type redefinition struct {
@@ -86,7 +86,7 @@ func (u *redefinition) check(changes func(path string) bool) error {
 	}
 	if memory := u.want.SelectElement("memory"); xmldoc.Bytes(memory) > 0 && changes("memory") {
 		amount := size.Bytes(xmldoc.Bytes(memory))
-		if memory.SelectAttr("unit") == nil && amount <= leastUnitless {
+		if memory.SelectAttr("unit") == nil && amount <= LeastUnitless {
 			faults.Add(machine.Argf("memory", `memory = %s has no unit, so libvirt counts it in KiB and the domain would get %s. Add memory_unit = "MiB"; `+
 				`or memory_unit = "KiB" if that is what you mean`, strings.TrimSpace(memory.Text()), amount.Approx()))
 		}

@@ -9,6 +9,8 @@ import (
 	"github.com/guestform/guestform/internal/project"
 	"github.com/guestform/guestform/internal/provider/bpg"
 	"github.com/guestform/guestform/internal/provider/dialect"
+	"github.com/guestform/guestform/internal/provider/libvirt08"
+	"github.com/guestform/guestform/internal/provider/libvirt09"
 	"github.com/guestform/guestform/internal/provider/telmate"
 )
 
@@ -16,9 +18,11 @@ import (
 func declarations() map[project.Dialect]func() *dialect.Provider {
 	return map[project.Dialect]func() *dialect.Provider{
 		// A provider is listed with all of its lines, or not at all.
-		project.BPG:      bpg.Provider,
-		project.Telmate2: telmate.Line2,
-		project.Telmate3: telmate.Line3,
+		project.BPG:       bpg.Provider,
+		project.Libvirt08: libvirt08.Provider,
+		project.Libvirt09: libvirt09.Provider,
+		project.Telmate2:  telmate.Line2,
+		project.Telmate3:  telmate.Line3,
 	}
 }
 

@@ -1,6 +1,9 @@
 package libvirt09
 
 import (
+	"maps"
+	"slices"
+
 	"libvirt.org/go/libvirtxml"
 
 	"github.com/guestform/guestform/internal/provider/dialect"
@@ -55,8 +58,8 @@ func domainFields(m model[libvirtxml.Domain]) dialect.Fields {
 	return fields.And(flags("running", "autostart"), dialect.Fields{
 		"id": dialect.Int().Output(), "uuid": dialect.String().Output(),
 		"name": dialect.String().Required().ForceNew(), "type": dialect.String().Required(),
-		"create":  dialect.Object(flags("paused", "autodestroy", "bypass_cache", "force_boot", "validate", "reset_nvram")),
+		"create":  dialect.Object(flags(slices.Collect(maps.Keys(startFlags()))...)),
 		"update":  dialect.Object(dialect.Fields{"shutdown": shutdown}),
 		"destroy": dialect.Object(dialect.Fields{"shutdown": shutdown, "graceful": dialect.Bool()}),
-	}).At("devices.interfaces.wait_for_ip", as(dialect.Object(dialect.Fields{"timeout": seconds, "source": dialect.String().OneOf("lease", "agent", "any")})))
+	}).At("devices.interfaces.wait_for_ip", as(dialect.Object(dialect.Fields{"timeout": seconds, "source": sourceField()})))
 }
