@@ -32,7 +32,7 @@ func TestBPGArguments(t *testing.T) {
 		"ipconfig0=", "ipconfig1=.*ip=dhcp.*", "smbios1=.*serial=ZHM9bm9jbG91ZDtoPWV2ZXJ5dGhpbmc=.*uuid=.{36}", "startup=order=3,up=0", "tags=(?i:a;b)", "ciupgrade=0")
 	c.hasKeys(401, "features=keyctl=1,mount=nfs;cifs,nesting=1", "mp0=/srv,.*ro=1.*", "mp1=nas:.*mp=/data.*", "net1=name=eth1,.*ip=192.0.2.11/24,ip6=auto.*", "nameserver=192.0.2.1")
 	c.hasKeys(403, "net0=name=eth0,bridge=vmbr0,.*ip=192.0.2.20/24.*", "unprivileged=1")
-	uuid := c.bpgAttributes()["vm"]["smbios"].([]any)[0].(map[string]any)["uuid"].(string)
+	uuid := c.attributesByName()["vm"]["smbios"].([]any)[0].(map[string]any)["uuid"].(string)
 
 	if long() {
 		// An import reads all that the files say, and the files that it writes say nothing else.

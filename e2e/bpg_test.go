@@ -16,8 +16,8 @@ import (
 
 const bpgKey = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIEWZ3vAJYC0rHEwvlDrXkmUT2mZ1tmwdR0TMwyMzm0Vb test@example"
 
-// bpgAttributes returns the attributes of the first instance of each resource in the state, by name.
-func (p *project) bpgAttributes() map[string]map[string]any {
+// attributesByName returns the attributes of the first instance of each resource in the state, by name.
+func (p *project) attributesByName() map[string]map[string]any {
 	p.t.Helper()
 	var state struct {
 		Resources []struct {
@@ -90,7 +90,7 @@ func TestBPGFleetTutorial(t *testing.T) {
 		c.hasKeys(100, "name=debian13-01", "description=Debian 13 VM", "cores=2", "memory=2048", "tags=debian13", "citype=nocloud", "ciuser=alex", "sshkeys=ssh-ed25519%20.*",
 			"scsi0=vmdata:vm-100-disk-0,.*discard=on,iothread=1,.*size=20G.*", "ide2=local-lvm:vm-100-cloudinit,.*", "cicustom=vendor=local:snippets/base_vm.yaml",
 			"ipconfig0=gw=10.0.100.1,ip=10.0.100.20/24", "nameserver=10.0.100.1", "serial0=socket", "vga=serial0")
-		equal(t, "addresses", fmt.Sprint(c.bpgAttributes()["vm"]["ipv4_addresses"]), "[[127.0.0.1] [10.0.100.20]]")
+		equal(t, "addresses", fmt.Sprint(c.attributesByName()["vm"]["ipv4_addresses"]), "[[127.0.0.1] [10.0.100.20]]")
 		c.run(append([]string{"plan", "-detailed-exitcode"}, fixes...)...)
 		c.run(append([]string{"destroy", "-auto-approve"}, fixes...)...)
 		equal(t, "guests", len(c.sim.Guests()), 1)
@@ -101,7 +101,7 @@ func TestBPGFleetTutorial(t *testing.T) {
 func TestBPGRecordedState(t *testing.T) {
 	t.Parallel()
 	c, configs := recordedProject(t, "bpg-0.111.1")
-	upstream, before := c.bpgAttributes(), c.writes()
+	upstream, before := c.attributesByName(), c.writes()
 	c.run("plan", "-detailed-exitcode").omits("Warning")
 	// Release 0.77 wrote a state without these, and with cpu.units at its default.
 	state := regexp.MustCompile(`"(amd_sev|hotplug|purge_on_destroy|delete_unreferenced_disks_on_destroy|timeout_move_disk|import_from|upgrade|idmap|wait_for_ip|ipv[46]|`+

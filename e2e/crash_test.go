@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
+	"sync/atomic"
 	"testing"
 )
 
@@ -30,12 +31,16 @@ type stage struct {
 	verify             func(guests map[string]seen)
 }
 
+var lives atomic.Int32
+
 // life creates, changes, replaces and destroys one of everything.
 func (h *host) life() []stage {
 	shared, kept, nics := []string{fmt.Sprintf(`resource "guestform_image" "base" { source = %q }`, h.images[0])}, []string{"image"}, "networks = [{}]\n"
 	stopped := "running = false\n"
 	if h.isLibvirt() {
-		shared, kept = append(shared, `resource "guestform_network" "lan" { name = "lan" }`), append(kept, "lan")
+		// The daemons of all tests share one network namespace, and would give one name one subnet.
+		lan := fmt.Sprintf("resource \"guestform_network\" \"lan\" {\nname = \"lan\"\ncidr = \"172.29.%d.0/24\"\n}", lives.Add(1))
+		shared, kept = append(shared, lan), append(kept, "lan")
 		nics = "networks = [{ name = guestform_network.lan.name }]\n"
 		stopped += nics + "firewall = [{ port = 22 }]\n"
 	}

@@ -57,7 +57,7 @@ func (c *cluster) isAsRecorded(upstream map[string]map[string]any, configs map[i
 	t.Helper()
 	random := regexp.MustCompile(`(?i)BC:24:11[0-9A-F:]{9}|[0-9a-f]{8}-[0-9a-f-]{27}|creation-qemu.*`)
 	masked := cmp.Transformer("random", func(text string) string { return random.ReplaceAllString(text, "") })
-	if diff := cmp.Diff(upstream, c.bpgAttributes(), masked); diff != "" {
+	if diff := cmp.Diff(upstream, c.attributesByName(), masked); diff != "" {
 		t.Errorf("the state differs from upstream's (-):\n%s", diff)
 	}
 	for id, want := range configs {

@@ -53,7 +53,7 @@ func TestTelmateVMsTutorial(t *testing.T) {
 		c.hasKeys(100, `name=server-\d`, "description=My terraformed server", "cores=2", "cpu=host", "memory=2048", "onboot=1", "ostype=l26", "boot=cdn", "bootdisk=scsi0",
 			"scsi0=local:100/.*qcow2,iothread=1,size=10G", "scsi1=local:100/.*,iothread=1,size=100G", "unused0=", "ide2=.*cloudinit.*", "vga=serial0", "ciuser=centos",
 			`ipconfig0=.*ip=192.168.1.1\d/24.*`, "sshkeys=(%20)+ssh-ed25519%20.*")
-		if state := c.bpgAttributes()["my_servers"]; state["ssh_host"] != "192.168.1.10" || !strings.HasPrefix(fmt.Sprint(state["id"]), "pve01/qemu/10") {
+		if state := c.attributesByName()["my_servers"]; state["ssh_host"] != "192.168.1.10" || !strings.HasPrefix(fmt.Sprint(state["id"]), "pve01/qemu/10") {
 			t.Errorf("the first VM has the id %v and the ssh_host %v", state["id"], state["ssh_host"])
 		}
 
@@ -103,7 +103,7 @@ func TestTelmateLXCTutorial(t *testing.T) {
 func TestTelmateRecordedState(t *testing.T) {
 	t.Parallel()
 	c, configs := recordedProject(t, "telmate-3.0.2-rc09")
-	upstream, before := c.bpgAttributes(), c.writes()
+	upstream, before := c.attributesByName(), c.writes()
 	c.run("plan", "-detailed-exitcode").omits("Warning")
 	equal(t, "writes", c.writes(), before)
 
@@ -139,7 +139,7 @@ func TestTelmateHasNoTraps(t *testing.T) {
 			}
 			c.apply().says("VM 201 (mute) has reported no address", "qemu-guest-agent")
 			equal(t, "guests", len(c.sim.Guests()), 6)
-			if state := c.bpgAttributes()["web"]; state["ssh_host"] == "" || state["ssh_host"] != state["default_ipv4_address"] || state["ssh_port"] != "22" {
+			if state := c.attributesByName()["web"]; state["ssh_host"] == "" || state["ssh_host"] != state["default_ipv4_address"] || state["ssh_port"] != "22" {
 				t.Errorf("the VM is reached at %v, port %v", state["ssh_host"], state["ssh_port"])
 			}
 			data, boots := c.simGuest(300).Config["mp3"], c.simGuest(200).Boots
@@ -176,7 +176,7 @@ func TestTelmateHasNoTraps(t *testing.T) {
 				}
 			}
 			equal(t, "boots", c.simGuest(200).Boots, boots+1)
-			equal(t, "id", fmt.Sprint(c.bpgAttributes()["ct"]["id"]), "pve2/lxc/300")
+			equal(t, "id", fmt.Sprint(c.attributesByName()["ct"]["id"]), "pve2/lxc/300")
 
 			// What was imported is neither replaced nor changed.
 			c.run("state", "rm", "proxmox_vm_qemu.web", "proxmox_lxc.ct")
@@ -245,9 +245,9 @@ func TestTelmateArguments(t *testing.T) {
 			"smbios1=.*serial=ZHM9bm9jbG91ZA==,uuid=.{36}", "nameserver=192.0.2.1 192.0.2.2", "description=Managed by Terraform.")
 		c.hasKeys(401, "cores=2", "cpu=host", "description=old words", "onboot=1", "startup=order=1", "scsi0=nas:9000/base.*", "usb0=host=1234:5678")
 		c.hasKeys(402, "features=mount=nfs,nesting=1", "mp0=/srv,.*mp=/srv.*", "mp1=nas:.*backup=1.*", "net1=name=eth1,.*ip6=auto.*tag=3.*", "nameserver=192.0.2.1", "startup=order=1")
-		equal(t, "linked_vmid", fmt.Sprint(c.bpgAttributes()["renamed"]["linked_vmid"]), "9000")
+		equal(t, "linked_vmid", fmt.Sprint(c.attributesByName()["renamed"]["linked_vmid"]), "9000")
 		equal(t, "pool", c.simGuest(400).Pool, "lab")
-		equal(t, "pool's id", fmt.Sprint(c.bpgAttributes()["pool"]["id"]), "pools/lab")
+		equal(t, "pool's id", fmt.Sprint(c.attributesByName()["pool"]["id"]), "pools/lab")
 		c.text("requests.log").says("POST /api2/json/pools: 200").omits(c.sim.Password())
 		mac := strings.Split(c.simGuest(400).Config["net2"], ",")[0]
 		if !long() {
