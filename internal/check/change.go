@@ -119,6 +119,16 @@ func changeOf(guests *dialect.Planned, provider, resourceType string, mode tfjso
 	return foreignChange(guests, provider, resourceType, mode, before, after)
 }
 
+// describe takes what the engine does to the resource, and why.
+func (c *change) describe(rc *tfjson.ResourceChange) {
+	c.address, c.actions, c.reason, c.deposed, c.adrift = rc.Address, rc.Change.Actions, rc.ActionReason, rc.DeposedKey != "", map[int]bool{}
+	for _, path := range decode[[][]string](rc.Change.ReplacePaths) {
+		if len(path) > 0 && !slices.Contains(c.causes, path[0]) {
+			c.causes = append(c.causes, path[0])
+		}
+	}
+}
+
 func changesOf(plan *tfjson.Plan, guests *dialect.Planned) []*change {
 	var changes []*change
 	planned := map[string]bool{}
@@ -130,12 +140,7 @@ func changesOf(plan *tfjson.Plan, guests *dialect.Planned) []*change {
 		if c == nil {
 			continue
 		}
-		c.address, c.actions, c.reason, c.deposed, c.adrift = rc.Address, rc.Change.Actions, rc.ActionReason, rc.DeposedKey != "", map[int]bool{}
-		for _, path := range decode[[][]string](rc.Change.ReplacePaths) {
-			if len(path) > 0 && !slices.Contains(c.causes, path[0]) {
-				c.causes = append(c.causes, path[0])
-			}
-		}
+		c.describe(rc)
 		for i, unknown := range decode[struct {
 			Networks []struct{ Name, Bridge, VLAN bool }
 		}](rc.Change.AfterUnknown).Networks {

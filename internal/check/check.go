@@ -24,6 +24,8 @@ type Evidence struct {
 	Verdicts []hosting.Verdict
 	// Guests tells those of the dialects that guestform serves.
 	Guests *dialect.Planned
+	// Storage tells their volumes and pools, given the provider's address in the plan.
+	Storage func(provider, typeName string) *dialect.StorageType
 	// Open returns the driver of a hypervisor. It is called only if the plan asks
 	// for something that the hypervisor may lack or have given away.
 	Open func(url string) (machine.Driver, error)
@@ -34,6 +36,8 @@ type Report struct {
 	Faults   []error
 	Warnings []string
 	Effects  []Effect
+	// MayLose reports whether the plan provides for a dialect's guest to lose a volume.
+	MayLose func(volumeID, guestID string) bool
 }
 
 // patience bounds the questions to one hypervisor.
@@ -42,7 +46,11 @@ const patience = 2 * time.Minute
 // Plan checks plan.
 func Plan(ctx context.Context, plan *tfjson.Plan, evidence Evidence) Report {
 	changes := changesOf(plan, evidence.Guests)
-	held, strays := attach(changes, evidence.Verdicts)
+	verdicts := map[bool][]hosting.Verdict{}
+	for _, v := range evidence.Verdicts {
+		verdicts[v.Storage] = append(verdicts[v.Storage], v)
+	}
+	held, strays := attach(changes, verdicts[false])
 	held = append(held, evidence.Held...)
 	r := Report{Faults: slices.Concat(protected(changes), duplicates(changes), taken(changes, held), gateways(changes), cutOff(changes))}
 	var urls []string
@@ -64,6 +72,7 @@ func Plan(ctx context.Context, plan *tfjson.Plan, evidence Evidence) Report {
 	}
 	r.Faults = slices.Concat(r.Faults, providerFaults(changes), Unplanned(strays))
 	r.Effects = effectsOf(changes)
+	storageOf(plan, evidence).check(ctx, verdicts[true], evidence, &r)
 	return r
 }
 

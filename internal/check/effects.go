@@ -87,11 +87,15 @@ func effectsOf(changes []*change) (effects []Effect) {
 			c.inPlace(doomed, add)
 		}
 	}
+	sortEffects(effects)
+	return effects
+}
+
+func sortEffects(effects []Effect) {
 	order := []Action{MayRestart, Restart, ShutDown, Migrate, DeleteDisk, Replace, Destroy}
 	slices.SortStableFunc(effects, func(a, b Effect) int {
 		return cmp.Compare(slices.Index(order, a.Action), slices.Index(order, b.Action))
 	})
-	return effects
 }
 
 func (c *change) losses() (lost []Loss) {

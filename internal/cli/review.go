@@ -71,7 +71,10 @@ func (c *change) check(ctx context.Context, file string) error {
 		unchecked = c.replay(ctx, plan, hosts)
 	}
 	c.watch.deletes = recovery.ReadPlan(plan, c.planned(c.guestType, c.verdicts)).Deletes
-	report := check.Plan(ctx, plan, check.Evidence{Held: c.heldNames(), Verdicts: c.verdicts, Guests: c.planned(c.servedGuestType, c.verdicts), Open: hosts.open})
+	report := check.Plan(ctx, plan, check.Evidence{
+		Held: c.heldNames(), Verdicts: c.verdicts, Guests: c.planned(c.servedGuestType, c.verdicts), Storage: c.servedStorageType, Open: hosts.open,
+	})
+	c.review.Provide(report.MayLose)
 	if ctx.Err() != nil {
 		return ctx.Err()
 	}

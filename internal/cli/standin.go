@@ -144,6 +144,16 @@ func (s *session) servedGuestType(source, name string) *dialect.GuestType {
 	return nil
 }
 
+// servedStorageType returns nil for anything but a volume or a pool that we serve. It takes a provider's address in a plan.
+func (s *session) servedStorageType(provider, name string) *dialect.StorageType {
+	if source := engine.SourceOf(provider); slices.Contains(dialects.Sources(), source) {
+		if r := s.choice(source).Resource(name); r != nil && !slices.Contains(s.standIn.left, source) {
+			return r.Storage
+		}
+	}
+	return nil
+}
+
 // localState returns the state if it is a file of the local backend's.
 func (s *session) localState() []engine.Instance {
 	here, err := owner.OpenProject(".")

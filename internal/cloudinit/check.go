@@ -14,7 +14,7 @@ import (
 // only broken YAML under a #cloud-config header and the size are errors then.
 func CheckUserData(text string, verbatim bool) []Problem {
 	if verbatim {
-		return sortedByLine(checkVerbatim(text))
+		return sortedByLine(checkVerbatim(text, "cloud_init_defaults = false delivers the data as written, and "))
 	}
 	return sortedByLine(parseDocument(text).problems)
 }
@@ -32,11 +32,11 @@ func CheckVendorData(text string, verbatim bool) []Problem {
 	return sortedByLine(d.problems)
 }
 
-func checkVerbatim(text string) []Problem {
+// checkVerbatim starts the message about what only our tidying would mend with asWritten.
+func checkVerbatim(text, asWritten string) []Problem {
 	if len(text) > MaxDocumentSize {
 		return []Problem{tooLarge()}
 	}
-	const asWritten = "cloud_init_defaults = false delivers the data as written, and "
 	tidied, skipped := tidy(text)
 	kind := detectType(tidied)
 
@@ -81,25 +81,33 @@ func checkVyOS(root *yaml.Node) (problems []Problem) {
 
 // headerProblem explains a text whose first line names no format.
 func headerProblem(text string) Problem {
+	if p, likely := misplacedHeader(text); likely {
+		return p
+	}
+	return errorAt(1, "the first line does not say what this is, so cloud-init would ignore it; start with \"#cloud-config\" for settings or \"#!/bin/sh\" for a script, or set cloud_init_defaults = false if the guest reads a format of its own")
+}
+
+// misplacedHeader finds the signs that such a text was meant for cloud-init.
+func misplacedHeader(text string) (Problem, bool) {
 	if line := strings.TrimSpace(text); looksLikePath(line) {
-		return errorAt(1, fmt.Sprintf("this is the name of a file, not its content; write file(%q)", line))
+		return errorAt(1, fmt.Sprintf("this is the name of a file, not its content; write file(%q)", line)), true
 	}
 	first := strings.ToLower(strings.TrimSpace(firstLine(text)))
 	if first == "#cloud-init" || first == "# cloud-init" {
 		first = configHeader
 	}
 	if header := nearest(first, []string{configHeader, "#cloud-boothook", jinjaHeader}); header != "" {
-		return errorAt(1, fmt.Sprintf("the first line is misspelt, so cloud-init would ignore everything; write exactly %q", header))
+		return errorAt(1, fmt.Sprintf("the first line is misspelt, so cloud-init would ignore everything; write exactly %q", header)), true
 	}
 	for i, line := range strings.Split(text, "\n") {
 		if detectType(strings.TrimSpace(line)) != "" {
-			return errorAt(i+1, "this header counts only on the first line, so cloud-init would ignore everything; move it to the top")
+			return errorAt(i+1, "this header counts only on the first line, so cloud-init would ignore everything; move it to the top"), true
 		}
 		if line = strings.TrimSpace(line); line != "" && line != "---" && line[0] != '#' {
 			break
 		}
 	}
-	return errorAt(1, "the first line does not say what this is, so cloud-init would ignore it; start with \"#cloud-config\" for settings or \"#!/bin/sh\" for a script, or set cloud_init_defaults = false if the guest reads a format of its own")
+	return Problem{}, false
 }
 
 // checkPart checks the formats that are not YAML.

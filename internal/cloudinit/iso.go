@@ -2,6 +2,7 @@ package cloudinit
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -43,6 +44,7 @@ func sectorsFor(size int) int { return (size + sectorSize - 1) / sectorSize }
 type listing struct {
 	descriptor byte
 	root       extent
+	aliases    map[string]string
 }
 
 func (l listing) encode(text string) []byte {
@@ -67,9 +69,12 @@ func (l listing) fileID(name string) []byte {
 }
 
 // WriteISO returns an ISO 9660 volume labelled cidata, which holds the files as they are.
-func WriteISO(files map[string][]byte) []byte {
+func WriteISO(files map[string][]byte) []byte { return writeISO(files, nil) }
+
+// writeISO also lists files under their aliases, for plain ISO 9660 alone.
+func writeISO(files map[string][]byte, aliases map[string]string) []byte {
 	names := slices.Sorted(maps.Keys(files))
-	listings := []listing{{descriptor: descriptorPrimary}, {descriptor: descriptorJoliet}}
+	listings := []listing{{descriptor: descriptorPrimary, aliases: aliases}, {descriptor: descriptorJoliet}}
 	extents := map[string]extent{}
 
 	next := firstDirectory
@@ -145,8 +150,8 @@ func pathTable(order binary.ByteOrder, root extent) []byte {
 
 func (l listing) directory(names []string, extents map[string]extent) []byte {
 	out := slices.Concat(record([]byte{0}, l.root, flagDirectory), record([]byte{1}, l.root, flagDirectory))
-	for _, name := range names {
-		entry := record(l.fileID(name), extents[name], 0)
+	for _, name := range slices.Sorted(slices.Values(slices.AppendSeq(slices.Clone(names), maps.Keys(l.aliases)))) {
+		entry := record(l.fileID(name), extents[cmp.Or(l.aliases[name], name)], 0)
 		if room := sectorSize - len(out)%sectorSize; room < len(entry) {
 			out = append(out, make([]byte, room)...) // no record spans sectors
 		}

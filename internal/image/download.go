@@ -46,7 +46,9 @@ type partial struct {
 
 // download copies one remote file into the cache's work directory.
 type download struct {
-	as      purpose
+	as purpose
+	// asIs says that any content will do, and that no later run takes it up.
+	asIs    bool
 	web     web
 	release release
 	want    checksums
@@ -80,7 +82,7 @@ func (d *download) open(partPath, statePath string) error {
 
 func (d *download) restart(state partial) error {
 	d.state, d.resumed, d.out.offset = state, false, 0
-	if err := d.out.flush(); err != nil {
+	if err := d.out.flush(); err != nil || d.asIs {
 		return err
 	}
 	return writeJSON(d.statePath, state)
@@ -198,7 +200,7 @@ func (d *download) receive(body io.Reader) error {
 			return err
 		}
 		progress()
-		if before < headSize && d.out.offset >= headSize {
+		if !d.asIs && before < headSize && d.out.offset >= headSize {
 			if err := d.checkHead(); err != nil {
 				return err
 			}

@@ -39,7 +39,8 @@ type Driver struct {
 	// it, and exclusively to remove one.
 	bases sync.RWMutex
 	// census remembers who uses which file, for deletes.
-	census cachedCensus
+	census  cachedCensus
+	storage storageMemory
 
 	// unpacking has a place for each tree that may be unpacked at once.
 	unpacking struct {

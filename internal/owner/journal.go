@@ -206,7 +206,7 @@ func (p Project) Journal() ([]Entry, error) {
 }
 
 // readRecord fills in record, whose version must then be the wanted one.
-func readRecord[R Entry | Run](path string, record *R, version *int, want int) (found bool, err error) {
+func readRecord[R Entry | Run | Claim](path string, record *R, version *int, want int) (found bool, err error) {
 	data, err := os.ReadFile(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return false, nil

@@ -165,11 +165,11 @@ func (c *Call) customize(ctx context.Context, d *schema.ResourceDiff) error {
 	return nil
 }
 
-// reject reports the faults in a planned change, to the review if it is open and this is a guest.
+// reject reports the faults in a planned change, to the review if it is open and takes those of this type.
 func (c *Call) reject(summary string, err error) bool {
 	if c.opts.Unchecked {
 		return err != nil
-	} else if c.Guest == nil || !c.opts.Review.IsOpen() {
+	} else if !c.reviewed() || !c.opts.Review.IsOpen() {
 		return c.fail(summary, err)
 	}
 	for _, fault := range machine.Split(err) {

@@ -130,9 +130,9 @@ func (s *server) PlanResourceChange(ctx context.Context, req *tfprotov6.PlanReso
 	if changed && !replaced {
 		c.warnOfDropped(prior, c.tree(resp.PlannedState))
 	}
-	if review := c.opts.Review; review.IsOpen() && !c.failed() && c.Guest != nil {
+	if review := c.opts.Review; review.IsOpen() && !c.failed() && (c.Guest != nil || c.Storage != nil && (changed || len(c.verdict.Faults) > 0)) {
 		c.verdict.What, c.verdict.Before, c.verdict.After = c.Type, hosting.PlanJSON(c.value(req.PriorState)), hosting.PlanJSON(c.value(resp.PlannedState))
-		c.verdict.Remade, c.verdict.URL = remade, c.url
+		c.verdict.Remade, c.verdict.URL, c.verdict.Storage = remade, c.url, c.Storage != nil
 		review.Add(c.verdict)
 	}
 	resp.Diagnostics = c.report()

@@ -58,6 +58,8 @@ type Resource struct {
 	Framework bool
 	// Guest is set for a type that is a VM or a container.
 	Guest *GuestType
+	// Storage is set for one that is a volume or a pool.
+	Storage *StorageType
 	// Plain, if set, takes the place of all hooks below but Upgrade.
 	Plain *Plain
 

@@ -15,6 +15,7 @@ type Review struct {
 	mu       sync.Mutex
 	open     bool
 	verdicts []Verdict
+	mayLose  func(volumeID, guestID string) bool
 }
 
 // Verdict is what the provider makes of one planned change. The engine does not
@@ -33,6 +34,8 @@ type Verdict struct {
 	Faults []Fault
 	// Remade says that a guest of a dialect is replaced because it is not whole.
 	Remade bool
+	// Storage says that it is about a dialect's volume or pool.
+	Storage bool
 }
 
 // Fault is a reason to refuse a change.
@@ -72,4 +75,22 @@ func (r *Review) Add(v Verdict) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.verdicts = append(r.verdicts, v)
+}
+
+// Provide tells the apply which guests its plan lets lose which volumes. The provider sees
+// one resource at a time, and cannot tell a stranger's guest from one that is changed next.
+func (r *Review) Provide(mayLose func(volumeID, guestID string) bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.mayLose = mayLose
+}
+
+// MayLose is false without a plan that was checked.
+func (r *Review) MayLose(volumeID, guestID string) bool {
+	if r == nil {
+		return false
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.mayLose != nil && r.mayLose(volumeID, guestID)
 }

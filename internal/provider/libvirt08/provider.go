@@ -16,6 +16,7 @@ func Provider() *dialect.Provider {
 			// Guests and networks.
 
 			// Storage.
+			volume(), pool(), cloudinitDisk(), ignition(), combustion(),
 		},
 	}
 }

@@ -21,6 +21,7 @@ func Provider() *dialect.Provider {
 			// Networks.
 
 			// Storage.
+			volume(), pool(), cloudinitDisk(), ignition(), combustion(),
 		},
 	}
 }
