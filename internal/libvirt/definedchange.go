@@ -89,6 +89,7 @@ func (u *redefinition) store(mark marker) error {
 		log = attrAt(u.g.def, "devices/serial/log", "file")
 	}
 	u.spellOutDrives(def)
+	u.preferLoader(def)
 	u.keepLog(def, log)
 	putMarker(def, mark)
 	return u.defineAs(def)

@@ -25,6 +25,7 @@ const (
 // libvirt's versions, as it numbers them.
 const (
 	versionResetNVRAM = 8_001_000
+	versionKeptLoader = 9_002_000
 	versionBridgeVLAN = 11_000_000
 )
 

@@ -41,6 +41,20 @@ func (c *conn) spellOutNVRAM(g *guest) *etree.Element {
 	return nvram
 }
 
+// preferLoader has a declared UEFI loader take the place of libvirt's choice of one.
+// Before 9.2, libvirt refuses a definition with both.
+func (c *conn) preferLoader(def *etree.Element) {
+	loader := def.FindElement("./os/loader[@type='pflash']")
+	if c.host.version >= versionKeptLoader || loader == nil || loader.Text() == "" {
+		return
+	}
+	section := loader.Parent()
+	section.RemoveAttr("firmware")
+	if wishes := section.SelectElement("firmware"); wishes != nil {
+		section.RemoveChild(wishes)
+	}
+}
+
 // recallNVRAM gives a doomed machine back the variables that it had before it
 // changed to BIOS. libvirt deletes that file only along with a definition that
 // names it. If this fails, all that stays is a small file.

@@ -22,6 +22,8 @@ func isFilledIn(e *etree.Element) bool {
 		return true
 	case "currentMemory":
 		return Bytes(e) == Bytes(root.SelectElement("memory"))
+	case "vcpu":
+		return is(text, "1") && is("placement", "", "static") && is("cpuset", "")
 	case "on_poweroff", "on_crash":
 		return is(text, "destroy")
 	case "on_reboot":
@@ -37,7 +39,7 @@ func isFilledIn(e *etree.Element) bool {
 	case "features/smm":
 		return attrAt(root, "os", "firmware") != ""
 	case "devices/controller":
-		return is("type", "pci", "usb", "sata", "ide", "fdc", "virtio-serial") && !is("model", "none")
+		return is("type", "pci", "usb", "sata", "ide", "fdc", "virtio-serial") && !is("model", "none") || is("model", "lsilogic")
 	case "devices/input":
 		return is("bus", "ps2")
 	case "devices/audio":
@@ -81,6 +83,7 @@ func isDefault(e *etree.Element, key string) bool {
 		"devices/graphics@autoport=yes", "devices/graphics@port=-1", "devices/graphics@tlsPort=-1", "devices/video/model@heads=1", "devices/video/model@primary=yes",
 		"devices/video/model@vram=16384", "devices/video/model@vgamem=16384", "devices/video/model@ram=65536", "devices/video/model@vram=65536",
 		"devices/filesystem@accessmode=passthrough", "devices/hostdev@managed=no", "devices/console/target@port=0", "devices/serial/target@port=0",
+		"devices/serial@type=pty", "devices/console@type=pty", "devices/disk@type=file", "devices/watchdog@action=reset",
 	}, pathOf(e, key)+"="+v)
 }
 
@@ -98,6 +101,9 @@ func isDropped(declared *etree.Element, key string, actual *etree.Element) bool 
 		return isGeneratedTap(declared.SelectAttrValue("dev", ""))
 	case "devices/console/source", "devices/serial/source":
 		return declared.Parent().SelectAttrValue("type", "pty") == "pty"
+	case "devices/channel/source":
+		// libvirt chooses the socket at each start.
+		return declared.SelectAttr("path") == nil && declared.SelectAttrValue("mode", "bind") == "bind"
 	case "@id":
 		return true
 	}
@@ -130,7 +136,7 @@ func Essential(actual *etree.Element) *etree.Element {
 	}
 	for _, e := range lean.FindElements(".//*") {
 		for _, key := range keys(e) {
-			if isDefault(e, key) && key != "mode" && key != "device" {
+			if isDefault(e, key) && key != "mode" && key != "device" && key != "type" {
 				removeValue(e, key)
 			}
 		}

@@ -84,7 +84,7 @@ func (m *merger) patch(e, was, want *etree.Element) {
 			m.patch(had[before], before, n)
 		case taken[n] != nil:
 			m.patch(taken[n], nil, n)
-		case before != nil && Equivalent(before, n), (m.first || isEmptyGroup(n)) && isDropped(n, text, m.root):
+		case before != nil && Equivalent(before, n), (m.first || isEmptyGroup(n) || n.Tag == "source") && isDropped(n, text, m.root):
 			// libvirt has dropped it before.
 		default:
 			m.add(e, n)
@@ -141,7 +141,8 @@ func (m *merger) patchValues(e, was, want *etree.Element) {
 	}
 	for _, key := range keys(want) {
 		_, has := value(e, key)
-		if same(want, was, key) && !repins(want, was, key) || same(want, e, key) || !has && (isDefault(want, key) || m.first && isDropped(want, key, m.root)) {
+		idle := m.first || key == "firmware" && attrAt(want, "loader", text) != ""
+		if same(want, was, key) && !repins(want, was, key) || same(want, e, key) || !has && (isDefault(want, key) || idle && isDropped(want, key, m.root)) {
 			continue
 		}
 		before, _ := value(e, key)

@@ -28,12 +28,9 @@ func (s *shape) decode(from reflect.Value) map[string]any {
 		for name, value := range m.of.decode(reflect.Indirect(v)) {
 			values[name] = value
 		}
-		// A number that is zero is still there.
-		if text := m.of.members[0]; values[m.name] == nil {
-			if zero := text.decode(reflect.Indirect(v).FieldByIndex(text.index)); zero != "" {
-				values[m.name] = zero
-			}
-		}
+		// The element is there, even if its text is empty or zero.
+		text := m.of.members[0]
+		values[m.name] = text.decode(reflect.Indirect(v).FieldByIndex(text.index))
 	}
 	return values
 }

@@ -77,16 +77,16 @@ func (m member) encode(value dialect.Tree, into reflect.Value, path string) erro
 	return nil
 }
 
-// encodeFlat writes an element with text. Text may be empty, as in <loader secure="no"/>, but a number may not.
+// encodeFlat writes an element with text. Without that, upstream passes over its XML attributes.
 func (m member) encodeFlat(values dialect.Tree, into reflect.Value, prefix string) error {
 	text := attribute(values, m.name)
 	first := slices.IndexFunc(m.of.members, func(part member) bool {
 		return isSet(attribute(values, part.name)) && !strings.HasSuffix(part.name, "_unit")
 	})
-	switch isNumber := pointee(into.Type()).FieldByIndex(m.of.members[0].index).Type.Kind() != reflect.String; {
+	switch {
 	case first < 0 || text.IsUnknown():
 		return nil
-	case text.IsNull() && isNumber:
+	case text.IsNull():
 		path := prefix + m.of.members[first].name
 		return machine.Argf(path, "%s has no effect without %s: set that too, or remove it", path, prefix+m.name)
 	}
