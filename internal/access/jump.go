@@ -72,7 +72,7 @@ func route(ctx context.Context, driver machine.Machines, project owner.Project, 
 }
 
 // hop returns the option that leads through a jump host.
-func hop(project owner.Project, jump machine.Jump, spell func(path string) string) option {
+func hop(project owner.Project, jump machine.Jump, spell spelling) option {
 	if jump.Machine == nil {
 		return option{"ProxyJump", jump.Host}
 	}
@@ -81,7 +81,7 @@ func hop(project owner.Project, jump machine.Jump, spell func(path string) strin
 		// These are for the inner ssh, and the outer one expands % first.
 		words[i] = strings.ReplaceAll(words[i], "%", "%%")
 	}
-	return option{"ProxyCommand", wording.ShellCommand(append([]string{"ssh", "-W", "[%h]:%p"}, words...))}
+	return option{"ProxyCommand", spell.command(append([]string{"ssh", "-W", "[%h]:%p"}, words...))}
 }
 
 // leadsThrough reports whether command, from an earlier Command, takes today's way to m.

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"runtime"
 	"strconv"
 	"strings"
 
@@ -22,7 +23,7 @@ func Args(project owner.Project, m machine.Machine) ([]string, error) {
 	if err := prepare(project, m); err != nil {
 		return nil, err
 	}
-	return arguments(m, options(project, m, asItIs)), nil
+	return arguments(m, options(project, m, local())), nil
 }
 
 // Login is what a program that runs ssh itself needs beyond the user, host and port.
@@ -36,10 +37,22 @@ func Prepare(project owner.Project, m machine.Machine) (Login, error) {
 	if err := prepare(project, m); err != nil {
 		return Login{}, err
 	}
-	return Login{flags(options(project, m, asItIs)), identities(project, m.SSH.Keys)}, nil
+	return Login{flags(options(project, m, local())), identities(project, m.SSH.Keys)}, nil
 }
 
-func asItIs(path string) string { return path }
+// spelling is how options write a path, and the words of a ProxyCommand.
+type spelling struct {
+	path    func(string) string
+	command func([]string) string
+}
+
+// local is the spelling for this computer's ssh, which on Windows runs a ProxyCommand with no shell.
+func local() spelling {
+	if runtime.GOOS == "windows" {
+		return spelling{filepath.ToSlash, wording.WindowsCommand}
+	}
+	return spelling{filepath.ToSlash, wording.ShellCommand}
+}
 
 // Config returns the block of an ssh configuration file that logs in to m.
 func Config(project owner.Project, m machine.Machine) (string, error) {
@@ -51,7 +64,7 @@ func Config(project owner.Project, m machine.Machine) (string, error) {
 		lines = append(lines, option{"User", m.SSH.User})
 	}
 	block := "Host " + configWord(m.Name) + "\n"
-	for _, line := range append(lines, options(project, m, asItIs)...) {
+	for _, line := range append(lines, options(project, m, local())...) {
 		block += "  " + line.key + " " + line.value + "\n"
 	}
 	return block, nil
@@ -70,7 +83,7 @@ func Command(project owner.Project, m machine.Machine) string {
 		}
 		return "~/.ssh/" + filepath.Base(path)
 	}
-	return wording.ShellCommand(append([]string{"ssh"}, arguments(m, options(project, m, portable))...))
+	return wording.ShellCommand(append([]string{"ssh"}, arguments(m, options(project, m, spelling{portable, wording.ShellCommand}))...))
 }
 
 // Reaches reports whether command, from an earlier Command, still leads to m.
@@ -122,9 +135,9 @@ func knownHosts(project owner.Project, id string) string {
 // address changes nothing there.
 func hostAlias(m machine.Machine) string { return "guestform-" + m.ID }
 
-func options(project owner.Project, m machine.Machine, spell func(path string) string) []option {
+func options(project owner.Project, m machine.Machine, spell spelling) []option {
 	// ssh expands % in paths.
-	path := func(p string) string { return configWord(strings.ReplaceAll(spell(p), "%", "%%")) }
+	path := func(p string) string { return configWord(strings.ReplaceAll(spell.path(p), "%", "%%")) }
 	strict := "yes"
 	if m.SSH.HostKey == "" {
 		strict = "accept-new"
@@ -140,7 +153,7 @@ func options(project owner.Project, m machine.Machine, spell func(path string) s
 	if m.SSH.Jump != nil {
 		opts = append(opts, hop(project, *m.SSH.Jump, spell))
 	} else if len(m.SSH.ProxyCommand) > 0 {
-		opts = append(opts, option{"ProxyCommand", wording.ShellCommand(m.SSH.ProxyCommand)})
+		opts = append(opts, option{"ProxyCommand", spell.command(m.SSH.ProxyCommand)})
 	}
 	return opts
 }

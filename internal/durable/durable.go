@@ -11,7 +11,7 @@ import (
 // Write replaces path with data. Readers see the old content or the new, and
 // the new is on disk when Write returns.
 func Write(path string, data []byte, mode fs.FileMode) error {
-	return publish(path, data, mode, os.Rename)
+	return publish(path, data, mode, Rename)
 }
 
 // Create is Write for a path that must not exist yet. Of several processes that

@@ -72,7 +72,7 @@ func Serve(providers ...Provider) (*Server, error) {
 		listener, err := s.listen(strconv.Itoa(i))
 		if err != nil {
 			s.Close()
-			return nil, fmt.Errorf("cannot open a socket for the provider %s; the temporary folder must be writable: %w", p.Source, err)
+			return nil, fmt.Errorf("cannot open a socket for the provider %s; the temporary folder must be writable, and have a short path: %w", p.Source, err)
 		}
 		entry := reattachEntry{Protocol: "grpc", ProtocolVersion: 6, Pid: os.Getpid(), Test: true, Guestform: true}
 		entry.Addr.Network, entry.Addr.String = listener.Addr().Network(), listener.Addr().String()
@@ -86,13 +86,11 @@ func Serve(providers ...Provider) (*Server, error) {
 }
 
 func (s *Server) listen(name string) (net.Listener, error) {
-	if runtime.GOOS == "windows" {
-		return net.Listen("tcp", "127.0.0.1:0")
-	}
+	// No TCP port, on Windows either: every local user could act with this one's logins there.
 	if s.dir == "" {
 		// A socket's path holds about 100 bytes.
 		parent := os.TempDir()
-		if len(parent) > 70 || !filepath.IsAbs(parent) {
+		if runtime.GOOS != "windows" && (len(parent) > 70 || !filepath.IsAbs(parent)) {
 			parent = "/tmp"
 		}
 		dir, err := os.MkdirTemp(parent, "guestform-")

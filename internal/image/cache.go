@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"github.com/gofrs/flock"
+
+	"github.com/guestform/guestform/internal/durable"
 )
 
 // cacheVersion is the version of the layout, as docs/images.md describes it.
@@ -236,12 +238,5 @@ func replaceIndex(path string, ix *index) error {
 	if err := errors.Join(err, f.Sync(), f.Close()); err != nil {
 		return errCacheWrite(err)
 	}
-	// Windows refuses for as long as a reader has the old one open.
-	for tries := 1; ; tries++ {
-		err := os.Rename(f.Name(), path)
-		if err == nil || tries == 20 {
-			return errCacheWrite(err)
-		}
-		time.Sleep(10 * time.Millisecond)
-	}
+	return errCacheWrite(durable.Rename(f.Name(), path))
 }

@@ -172,7 +172,7 @@ func (p Project) amend(objects []Object, change func(*Entry) error) error {
 func (p Project) Forget(token string) error { return removeRecord(p.entryPath(token)) }
 
 func removeRecord(path string) error {
-	if err := os.Remove(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
+	if err := durable.Remove(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return fmt.Errorf("cannot update the journal: %w", err)
 	}
 	return nil
@@ -207,7 +207,7 @@ func (p Project) Journal() ([]Entry, error) {
 
 // readRecord fills in record, whose version must then be the wanted one.
 func readRecord[R Entry | Run | Claim](path string, record *R, version *int, want int) (found bool, err error) {
-	data, err := os.ReadFile(path)
+	data, err := durable.Read(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return false, nil
 	} else if err == nil {

@@ -23,3 +23,17 @@ func ShellCommand(words []string) string {
 	}
 	return strings.Join(quoted, " ")
 }
+
+// beforeQuote finds the backslashes that Windows would take for escapes in a quoted word.
+var beforeQuote = regexp.MustCompile(`(\\*)("|$)`)
+
+// WindowsCommand returns the command line that a Windows program splits into words.
+func WindowsCommand(words []string) string {
+	quoted := make([]string, len(words))
+	for i, word := range words {
+		if quoted[i] = word; !plainWord.MatchString(word) {
+			quoted[i] = `"` + strings.ReplaceAll(beforeQuote.ReplaceAllString(word, "$1$1$2"), `"`, `\"`) + `"`
+		}
+	}
+	return strings.Join(quoted, " ")
+}
