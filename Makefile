@@ -1,10 +1,21 @@
 SHELL := bash
 export PATH := $(CURDIR)/.tools/bin:$(PATH)
 
-.PHONY: bench build check docs fuzz go image lint quickstart test
+.PHONY: bench build check docs fuzz go image install lint quickstart release test
 
 build: go
 	CGO_ENABLED=0 go build -o bin/guestform ./cmd/guestform
+
+# The program, its man page and its completions, under PREFIX.
+PREFIX ?= $(HOME)/.local
+install: build
+	install -D bin/guestform $(PREFIX)/bin/guestform
+	scripts/share.sh bin/guestform $(PREFIX)/share
+	@command -v guestform >/dev/null || echo 'Now add it to your PATH: export PATH="$(PREFIX)/bin:$$PATH"'
+
+# Every file of a release, in dist/. GPG_FINGERPRINT signs the checksums.
+release:
+	@scripts/release.sh
 
 # Installs what is missing, boots examples/first-vm and runs a command in it.
 quickstart:

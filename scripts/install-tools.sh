@@ -2,7 +2,7 @@
 # Makes sure that each named tool is there. One that is missing or too old is installed in the
 # development cache and linked from .tools/bin.
 #
-# usage: install-tools.sh [go] [tofu] [terraform] [golangci-lint]
+# usage: install-tools.sh [go] [tofu] [terraform] [golangci-lint] [goreleaser]
 #
 # It tries conda-forge if micromamba is installed, then the maker's release (unless
 # GUESTFORM_OFFLINE=1), then a build from source.
@@ -10,7 +10,7 @@ set -euo pipefail
 # shellcheck source=scripts/lib.sh
 source "$(dirname "$0")/lib.sh"
 
-declare -rA pinned=([go]=1.26.8 [tofu]=1.11.5 [terraform]=1.15.5 [golangci-lint]=2.12.2)
+declare -rA pinned=([go]=1.26.8 [tofu]=1.11.5 [terraform]=1.15.5 [golangci-lint]=2.12.2 [goreleaser]=2.11.2)
 
 # at_least MINIMUM COMMAND... compares with the first version number that COMMAND prints.
 at_least() {
@@ -24,6 +24,8 @@ usable() {
 	case $1 in
 	go) (cd "$REPO" && at_least "$(awk '$1 == "go" { print $2 }' go.mod)" go env GOVERSION) ;;
 	golangci-lint) at_least "${pinned[$1]}" golangci-lint version ;;
+	# conda-forge's build does not know its own version.
+	goreleaser) (cd "$REPO" && goreleaser check &>/dev/null) ;;
 	*) at_least 1.6.0 "$1" version -json ;;
 	esac
 }
@@ -75,24 +77,29 @@ from_release() {
 		base=https://github.com/golangci/golangci-lint/releases/download/v$version
 		archive=golangci-lint-$version-linux-$arch.tar.gz sums=golangci-lint-$version-checksums.txt
 		;;
+	goreleaser)
+		base=https://github.com/goreleaser/goreleaser/releases/download/v$version
+		archive=goreleaser_Linux_${arch/amd64/x86_64}.tar.gz sums=checksums.txt
+		;;
 	esac
 	install_packages "downloading $1" ca-certificates curl unzip
 	say "Installing $base/$archive into $dir"
 	mkdir -p "$dir/bin" && fetch_verified "$base/$archive" "$base/$sums" "$dir/archive" || return 1
 	case $1 in
 	go) tar -xzf "$dir/archive" -C "$dir" --no-same-owner --strip-components=1 ;;
-	tofu) tar -xzf "$dir/archive" -C "$dir/bin" --no-same-owner tofu ;;
+	tofu | goreleaser) tar -xzf "$dir/archive" -C "$dir/bin" --no-same-owner "$1" ;;
 	terraform) unzip -q "$dir/archive" terraform -d "$dir/bin" ;;
 	golangci-lint) tar -xzf "$dir/archive" -C "$dir/bin" --no-same-owner --strip-components=1 ;;
 	esac && rm "$dir/archive"
 }
 
 from_source() {
-	[[ $1 == tofu || $1 == golangci-lint ]] || return 1
+	local -A packages=([golangci-lint]=github.com/golangci/golangci-lint/v2/cmd/golangci-lint [goreleaser]=github.com/goreleaser/goreleaser/v2)
+	[[ $1 == tofu || -v packages[$1] ]] || return 1
 	ensure go
 	say "Building $1 $2 from source into $3. This takes several minutes."
-	if [[ $1 == golangci-lint ]]; then
-		CGO_ENABLED=0 GOBIN=$3/bin go install "github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$2"
+	if [[ $1 != tofu ]]; then
+		CGO_ENABLED=0 GOBIN=$3/bin go install "${packages[$1]}@v$2"
 		return
 	fi
 	# go install refuses a module with replace directives, so build in the module's own directory.

@@ -19,6 +19,7 @@ install_test_packages() {
 	install_packages "checking seeds and images" busybox dash gdisk genisoimage gzip python3-yaml xz-utils zstd
 	install_packages "the stylesheets of libvirt 0.8" xsltproc
 	install_packages "the examples" git openssl
+	install_packages "checking a release" gpg gpg-agent make
 	have ansible-playbook || install_packages "running playbooks" ansible-core
 	has_systemd || return 0
 	for service in "${fresh[@]}"; do
@@ -58,7 +59,7 @@ if [[ ${RACE:-} == 1 ]]; then
 fi
 
 install_test_packages
-scripts/install-tools.sh go tofu terraform
+scripts/install-tools.sh go tofu terraform goreleaser
 scripts/build-image.sh >/dev/null
 scripts/build-stack.sh >/dev/null
 go mod download # The tests build the binary where there is no network.

@@ -37,8 +37,14 @@ func main() {
 	}.Run(args))
 }
 
-// version is what the go command recorded: a tag, or else the commit.
+// release is set by the linker, in the builds of `make release`.
+var release string
+
+// version is that, or what the go command recorded: a tag, or else the commit.
 func version() string {
+	if release != "" {
+		return release
+	}
 	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" && info.Main.Version != "(devel)" {
 		return info.Main.Version
 	}
