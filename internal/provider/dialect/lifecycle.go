@@ -9,8 +9,6 @@ import (
 	"github.com/hashicorp/terraform-plugin-go/tfprotov5"
 	"github.com/hashicorp/terraform-plugin-go/tfprotov6"
 	"github.com/hashicorp/terraform-plugin-go/tftypes"
-
-	"github.com/guestform/guestform/internal/provider/hosting"
 )
 
 func (s *server) ReadResource(ctx context.Context, req *tfprotov6.ReadResourceRequest) (*tfprotov6.ReadResourceResponse, error) {
@@ -131,7 +129,7 @@ func (s *server) PlanResourceChange(ctx context.Context, req *tfprotov6.PlanReso
 		c.warnOfDropped(prior, c.tree(resp.PlannedState))
 	}
 	if review := c.opts.Review; review.IsOpen() && !c.failed() && (c.Guest != nil || c.Storage != nil && (changed || len(c.verdict.Faults) > 0)) {
-		c.verdict.What, c.verdict.Before, c.verdict.After = c.Type, hosting.PlanJSON(c.value(req.PriorState)), hosting.PlanJSON(c.value(resp.PlannedState))
+		c.verdict.What, c.verdict.Before, c.verdict.After = c.Type, planJSON(prior), planJSON(c.tree(resp.PlannedState))
 		c.verdict.Remade, c.verdict.URL, c.verdict.Storage = remade, c.url, c.Storage != nil
 		review.Add(c.verdict)
 	}

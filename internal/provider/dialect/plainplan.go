@@ -60,7 +60,9 @@ func (f Fields) propose(proposed map[string]any, config, prior Tree) {
 		written, was := Tree{config.Attributes()[name]}, Tree{prior.Attributes()[name]}
 		switch {
 		case written.IsNull() && field.sdk.Default != nil:
-			proposed[name] = treeOf(primitiveOf(field.sdk.Default, typeOf(&field.sdk)))
+			if proposed[name] = field.sdk.Default; field.sdk.Type == schema.TypeInt || field.sdk.Type == schema.TypeFloat {
+				proposed[name] = json.Number(textOf(field.sdk.Default))
+			}
 		case written.IsNull() && field.sdk.Computed && prior.IsNull():
 			proposed[name] = unknown{}
 		case written.IsNull():
