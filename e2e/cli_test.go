@@ -5,6 +5,7 @@ package e2e
 import (
 	"bufio"
 	"encoding/json"
+	"fmt"
 	"io"
 	"os/exec"
 	"path/filepath"
@@ -18,6 +19,13 @@ import (
 // that it returns waits for the end, and gives the rest of the output.
 func watch(t *testing.T, cmd *exec.Cmd, phrase string) (rest func() string) {
 	t.Helper()
+	_, rest = watchUntil(t, cmd, fmt.Sprintf("%q", phrase), func(seen string) bool { return strings.Contains(seen, phrase) })
+	return rest
+}
+
+// watchUntil is watch for any test of the output so far, which it returns too.
+func watchUntil(t *testing.T, cmd *exec.Cmd, what string, enough func(seen string) bool) (seen string, rest func() string) {
+	t.Helper()
 	pipe, err := cmd.StdoutPipe()
 	if cmd.Stderr = cmd.Stdout; err == nil {
 		err = cmd.Start()
@@ -26,14 +34,14 @@ func watch(t *testing.T, cmd *exec.Cmd, phrase string) (rest func() string) {
 		t.Fatal(err)
 	}
 	deadline := time.AfterFunc(3*time.Minute, func() { _ = cmd.Process.Kill() })
-	out, seen := bufio.NewReader(pipe), ""
-	for !strings.Contains(seen, phrase) {
+	out := bufio.NewReader(pipe)
+	for !enough(seen) {
 		b, err := out.ReadByte()
 		if seen += string(b); err != nil {
-			t.Fatalf("the output ended without %q:\n%s", phrase, seen)
+			t.Fatalf("the output ended without %s:\n%s", what, seen)
 		}
 	}
-	return func() string {
+	return seen, func() string {
 		text, _ := io.ReadAll(out)
 		_ = cmd.Wait()
 		deadline.Stop()

@@ -28,6 +28,7 @@ type values struct {
 	VMID     int             `json:"vm_id"`
 	Protect  bool            `json:"protect"`
 	Running  bool            `json:"running"`
+	WaitFor  string          `json:"wait_for"`
 	Policy   string          `json:"on_cloud_init_change"`
 	Memory   string          `json:"memory"`
 	Disk     string          `json:"disk"`

@@ -38,6 +38,8 @@ type Report struct {
 	Effects  []Effect
 	// MayLose reports whether the plan provides for a dialect's guest to lose a volume.
 	MayLose func(volumeID, guestID string) bool
+	// Boots counts the guests that the apply starts and may wait for.
+	Boots int
 }
 
 // patience bounds the questions to one hypervisor.
@@ -71,7 +73,7 @@ func Plan(ctx context.Context, plan *tfjson.Plan, evidence Evidence) Report {
 		cancel()
 	}
 	r.Faults = slices.Concat(r.Faults, providerFaults(changes), Unplanned(strays))
-	r.Effects = effectsOf(changes)
+	r.Effects, r.Boots = effectsOf(changes), boots(changes)
 	storageOf(plan, evidence).check(ctx, verdicts[true], evidence, &r)
 	return r
 }

@@ -29,6 +29,8 @@ type change struct {
 	scratch string
 	project owner.Project
 	watch   *runWatch
+	// slots is the parallelism that the apply gets, or 0 for the user's or the engine's own.
+	slots int
 }
 
 func (a *app) runChange(ctx context.Context, r request) error {
@@ -167,6 +169,7 @@ func (c *change) apply(ctx context.Context, file string) error {
 	}
 	c.withdrawUnused()
 	r := c.request
+	r.flags = slices.Concat(r.flags, c.widened())
 	edit := applyText(r.command == "destroy", c.display.Terminal() && sameFile(c.Stdout, c.Stderr))
 	stop := func() {}
 	if r.json {

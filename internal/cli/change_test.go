@@ -217,6 +217,8 @@ func TestOtherProvidersAreInstalled(t *testing.T) {
 		if err := os.RemoveAll(filepath.Join(u.dir, ".terraform")); err != nil {
 			t.Fatal(err)
 		}
+		u.run(0, "ls").says("running").omits("Initializing")
+		u.write("backend.tf", "terraform {\n backend \"local\" {}\n}")
 		u.run(0, "ls").says("Installed other/guestform", "running")
 	})
 }

@@ -94,14 +94,6 @@ func (a *app) fleetCommand(cmd *cobra.Command, action func(ctx context.Context, 
 	return cmd
 }
 
-// readState returns stateFile, or else the backend's state.
-func (s *session) readState(ctx context.Context, stateFile string) ([]byte, error) {
-	if stateFile == "" {
-		return s.capture(ctx, []string{"state", "pull"})
-	}
-	return os.ReadFile(stateFile)
-}
-
 // loadFleet reads the machines from the state.
 func (s *session) loadFleet(ctx context.Context, stateFile string) (*fleet, error) {
 	data, err := s.readState(ctx, stateFile)

@@ -95,6 +95,9 @@ func (c *change) check(ctx context.Context, file string) error {
 	if err := c.showEffects(report.Effects); err != nil {
 		return err
 	}
+	if r.command != "plan" {
+		c.widen(plan, report.Boots)
+	}
 	// Someone has read a saved plan, or will read this one before they answer.
 	if r.command != "apply" || !r.autoApprove || r.planFile != "" || r.allowDataLoss {
 		return nil

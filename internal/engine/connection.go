@@ -43,7 +43,7 @@ func (s *Server) serveConn(ctx context.Context, conn net.Conn, p Provider) {
 	defer closer.Close()
 	plugin := tf6server.GRPCProviderPlugin{
 		Name:         p.Addresses()[0],
-		GRPCProvider: func() tfprotov6.ProviderServer { return warnOnce{instance, &s.warnings} },
+		GRPCProvider: func() tfprotov6.ProviderServer { return warnOnce{inTurn{instance, &s.slots}, &s.warnings} },
 	}
 	_ = plugin.GRPCServer(nil, server) // only registers, and cannot fail
 

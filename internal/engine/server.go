@@ -12,10 +12,12 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/terraform-plugin-go/tfprotov6"
 	"github.com/hashicorp/terraform-plugin-log/tfsdklog"
+	"golang.org/x/sync/semaphore"
 )
 
 // Provider is a provider that this process serves.
@@ -41,6 +43,8 @@ type Server struct {
 	dir      string
 	entries  map[string]reattachEntry
 	warnings warningLog
+	// slots is nil until LimitWork.
+	slots atomic.Pointer[semaphore.Weighted]
 	// logging carries the SDKs' log sink, which is silent unless TF_LOG is set.
 	logging context.Context
 	stop    context.CancelFunc

@@ -152,7 +152,7 @@ func (c *conn) ensureBase(ctx context.Context, p pool, img located, subject stri
 		if img.base != nil {
 			return base{}, fmt.Errorf("base image %s was deleted during the apply: apply again", img.base.ref())
 		}
-		if err := c.uploadOrWait(ctx, p, img.local, subject); err != nil {
+		if err := c.heavy(ctx, p, subject, func() error { return c.uploadOrWait(ctx, p, img.local, subject) }); err != nil {
 			return base{}, fmt.Errorf("cannot put the image in pool %q: %w", p.name, err)
 		}
 	}

@@ -11,7 +11,6 @@ import (
 
 	"github.com/guestform/guestform/internal/machine"
 	"github.com/guestform/guestform/internal/owner"
-	"github.com/guestform/guestform/internal/size"
 )
 
 var validName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,62}$`)
@@ -214,7 +213,7 @@ func (c *conn) provide(ctx context.Context, g *guest, p pool, root base, seed []
 		return c.provideContainer(ctx, g, p, root, seed)
 	}
 	m := g.marker
-	if err := c.provideRoot(ctx, p, m.Root.Volume, m.Root.Size, root, m.Linked); err != nil {
+	if err := c.provideRoot(ctx, g, p, root); err != nil {
 		return err
 	}
 	for _, s := range m.Disks {
@@ -234,11 +233,12 @@ func (c *conn) provide(ctx context.Context, g *guest, p pool, root base, seed []
 	return c.createFile(ctx, logs, m.Console.Name, nil)
 }
 
-func (c *conn) provideRoot(ctx context.Context, p pool, ref volumeRef, capacity size.Bytes, root base, linked bool) error {
-	if linked {
+func (c *conn) provideRoot(ctx context.Context, g *guest, p pool, root base) error {
+	ref, capacity := g.marker.Root.Volume, g.marker.Root.Size
+	if g.marker.Linked {
 		return c.createDisk(p, ref.Name, capacity, &root.file)
 	}
-	if err := c.copyDisk(ctx, p, ref.Name, root.volume); err != nil {
+	if err := c.heavy(ctx, p, g.dom.Name, func() error { return c.copyDisk(ctx, p, ref.Name, root.volume) }); err != nil {
 		return err
 	}
 	return c.growVolume(ctx, ref, capacity)

@@ -119,7 +119,7 @@ func (g *guest) hasVolumes() bool {
 
 // forget drops the journal's entries for something that is gone.
 func (d *Driver) forget(what, id string) error {
-	entries, err := d.cfg.Project.Journal()
+	entries, err := d.cfg.Project.About(id)
 	for _, e := range entries {
 		if e.What == what && e.ID == id && e.URL == d.URL() {
 			err = errors.Join(err, d.cfg.Project.Forget(e.Token))

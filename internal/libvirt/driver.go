@@ -42,11 +42,8 @@ type Driver struct {
 	census  cachedCensus
 	storage storageMemory
 
-	// unpacking has a place for each tree that may be unpacked at once.
-	unpacking struct {
-		sync.Once
-		places chan struct{}
-	}
+	// turns bounds the heavy work that runs at once.
+	turns turns
 
 	// started has the ids of the declared domains that were powered on.
 	started sync.Map

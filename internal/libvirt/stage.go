@@ -157,7 +157,7 @@ func (u *update) copyDisks(ctx context.Context, next *staged) error {
 		if u.containers {
 			err = u.copyTree(ctx, u.g, u.pool, s.Volume.Name, from.file.path)
 		} else {
-			err = u.copyDisk(ctx, u.pool, s.Volume.Name, from)
+			err = u.heavy(ctx, u.pool, u.g.dom.Name, func() error { return u.copyDisk(ctx, u.pool, s.Volume.Name, from) })
 		}
 		if err != nil {
 			return err

@@ -77,13 +77,11 @@ func (c *conn) createTree(ctx context.Context, g *guest, p pool, name string) er
 // unpackTree takes turns with others, on half of the host's CPUs or two. libvirt starts one
 // container at a time, which the first can then do while the rest are unpacked.
 func (c *conn) unpackTree(ctx context.Context, g *guest, p pool, name, archive string) error {
-	c.unpacking.Do(func() { c.unpacking.places = make(chan struct{}, max(2, c.host.cpus/2)) })
-	select {
-	case c.unpacking.places <- struct{}{}:
-		defer func() { <-c.unpacking.places }()
-	case <-ctx.Done():
-		return ctx.Err()
+	places := c.turns.of("unpacking", max(2, c.host.cpus/2))
+	if err := places.Acquire(ctx, 1); err != nil {
+		return err
 	}
+	defer places.Release(1)
 	return c.fillTree(ctx, g, p, name, "mkdir -m 755 fs; tar -x -p -f /from -C fs --numeric-owner --xattrs --xattrs-include=security.capability "+
 		"--warning=no-timestamp --anchored --exclude='./dev/*' --exclude='dev/*' --exclude='/dev/*'; "+
 		"rm -rf fs"+cloudinit.ContainerDir+"; mkdir -m 700 fs"+cloudinit.ContainerDir, archive)
@@ -91,7 +89,9 @@ func (c *conn) unpackTree(ctx context.Context, g *guest, p pool, name, archive s
 
 // copyTree returns once the copy is on disk, since the original is deleted next.
 func (c *conn) copyTree(ctx context.Context, g *guest, p pool, name, from string) error {
-	return c.fillTree(ctx, g, p, name, "cp -a --reflink=auto /from/fs fs; sync -f .", from)
+	return c.heavy(ctx, p, g.dom.Name, func() error {
+		return c.fillTree(ctx, g, p, name, "cp -a --reflink=auto /from/fs fs; sync -f .", from)
+	})
 }
 
 // emptyTree deletes what is in the volume, if that is a tree.

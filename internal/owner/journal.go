@@ -138,7 +138,11 @@ func (p Project) Finish(e Entry) error {
 
 // Protect journals that o has protect.
 func (p Project) Protect(o Object) error {
-	return p.amend([]Object{o}, func(e *Entry) error {
+	entries, err := p.EntriesAbout(o.ID)
+	if err != nil {
+		return err
+	}
+	return p.amend(entries, []Object{o}, func(e *Entry) error {
 		e.Protect = true
 		return nil
 	})
@@ -147,17 +151,20 @@ func (p Project) Protect(o Object) error {
 // Condemn journals that run sets out to delete objects. An engine that is killed while
 // it writes a local state leaves the file empty, and they must not then look let go.
 func (p Project) Condemn(run *Run, objects []Object) error {
-	return p.amend(objects, func(e *Entry) error {
+	entries, err := p.Entries()
+	if err != nil {
+		return err
+	}
+	return p.amend(entries, objects, func(e *Entry) error {
 		err := run.record(p)
 		e.Run, e.State, e.Protect = run.ID, run.state, false
 		return err
 	})
 }
 
-// amend changes the entries of the creates of objects.
-func (p Project) amend(objects []Object, change func(*Entry) error) error {
+// amend changes those of entries that are of the creates of objects.
+func (p Project) amend(entries []Entry, objects []Object, change func(*Entry) error) (err error) {
 	byKey := ByKey(objects)
-	entries, err := p.Entries()
 	for _, e := range entries {
 		if err == nil && e.What != Change && slices.ContainsFunc(byKey[Key(e.ID)], e.Describes) {
 			if err = change(&e); err == nil {
@@ -181,24 +188,28 @@ func removeRecord(path string) error {
 // Entries returns the journal of the selected workspace.
 func (p Project) Entries() ([]Entry, error) {
 	entries, err := p.Journal()
-	return slices.DeleteFunc(entries, func(e Entry) bool { return e.Workspace != p.Workspace }), err
+	return slices.DeleteFunc(entries, p.isElsewhere), err
 }
 
 // Journal returns the entries of every workspace.
-func (p Project) Journal() ([]Entry, error) {
+func (p Project) Journal() ([]Entry, error) { return p.read(func(string) bool { return true }) }
+
+// read returns the entries in the files whose names are wanted.
+func (p Project) read(wanted func(file string) bool) ([]Entry, error) {
 	files, err := os.ReadDir(p.Path("journal"))
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("cannot read the journal: %w", err)
 	}
 	var entries []Entry
 	for _, file := range files {
-		if !strings.HasSuffix(file.Name(), ".json") {
+		if !strings.HasSuffix(file.Name(), ".json") || !wanted(file.Name()) {
 			continue
 		}
 		var e Entry
 		if found, err := readRecord(p.Path("journal", file.Name()), &e, &e.Version, JournalVersion); err != nil {
 			return nil, err
 		} else if found {
+			p.noteKey(file.Name(), e)
 			entries = append(entries, e)
 		}
 	}

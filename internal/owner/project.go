@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 
 	"github.com/google/uuid"
 
@@ -30,6 +31,8 @@ type Project struct {
 	Workspace string
 	// Run is the apply under way, if the CLI started it.
 	Run *Run
+	// keys holds the Key of each finished journal entry that has been read, by its file's name.
+	keys *sync.Map
 }
 
 // OpenProject describes the root module in dir. It writes nothing.
@@ -46,7 +49,7 @@ func OpenProject(dir string) (Project, error) {
 		}
 		workspace = strings.TrimSpace(string(selected))
 	}
-	return Project{Dir: dir, Workspace: cmp.Or(workspace, "default")}, nil
+	return Project{Dir: dir, Workspace: cmp.Or(workspace, "default"), keys: new(sync.Map)}, nil
 }
 
 // RealDir is Dir by whichever symbolic link it was reached.

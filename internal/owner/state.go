@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"crypto/sha256"
 	"encoding/json"
+	"errors"
 	"fmt"
+	"io/fs"
 	"maps"
 	"os"
 	"path/filepath"
@@ -43,6 +45,12 @@ func (p Project) StateKey(stateFile string) string {
 		fmt.Fprintf(hash, "%s=%s\n", name, os.Getenv(name))
 	}
 	return fmt.Sprintf("%s %.12x", backend, hash.Sum(nil))
+}
+
+// DefaultState returns the path of the workspace's state, if init has set up no backend.
+func (p Project) DefaultState() (string, bool) {
+	_, err := os.Stat(filepath.Join(dataDir(p.Dir), "terraform.tfstate"))
+	return filepath.Join(p.Dir, p.localState("", nil)), errors.Is(err, fs.ErrNotExist)
 }
 
 // localState returns the path of the local backend's state, in one spelling.

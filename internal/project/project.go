@@ -23,6 +23,8 @@ type Module struct {
 	// Hosted says that a cloud block or the remote backend may run the engine
 	// on another computer.
 	Hosted bool
+	// Backend says that the module has a backend or cloud block.
+	Backend bool
 	// Encrypted says that the module has OpenTofu's encryption block.
 	Encrypted bool
 	// Configures says that the module, or one that it calls, may have a provider block.
@@ -90,7 +92,7 @@ func (m *Module) addSettings(settings *hcl.Block) {
 		if block.Type == "encryption" {
 			m.Encrypted = true
 		} else {
-			m.Hosted = block.Type == "cloud" || block.Labels[0] == "remote"
+			m.Backend, m.Hosted = true, block.Type == "cloud" || block.Labels[0] == "remote"
 		}
 	}
 }

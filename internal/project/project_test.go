@@ -31,7 +31,7 @@ func TestLoad(t *testing.T) {
 	})
 	variables := []Variable{{Name: "key", Description: "The key", Ephemeral: true}, {Name: "pin", Required: true, Sensitive: true}}
 	for tofu, want := range map[bool]Module{
-		false: {Files: []string{"broken.tf", "main.tf", "more.tf.json", "state.tf", "a_override.tf"}, Variables: variables, Hosted: true},
+		false: {Files: []string{"broken.tf", "main.tf", "more.tf.json", "state.tf", "a_override.tf"}, Variables: variables, Hosted: true, Backend: true},
 		true:  {Files: []string{"broken.tf", "main.tf", "more.tf.json", "state.tofu", "a_override.tf"}, Variables: variables, Encrypted: true},
 	} {
 		got, err := Load(dir, tofu)

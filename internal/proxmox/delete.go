@@ -137,7 +137,7 @@ func (d *Driver) forget(what, id, token string) error {
 	if what == "machine" && token == "" {
 		return nil
 	}
-	entries, err := d.cfg.Project.Journal()
+	entries, err := d.cfg.Project.About(id)
 	for _, e := range entries {
 		if e.What == what && e.ID == id && (token != "" || e.URL == d.URL()) && strings.HasPrefix(e.Token, token) {
 			err = errors.Join(err, d.cfg.Project.Forget(e.Token))

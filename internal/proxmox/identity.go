@@ -107,7 +107,7 @@ func ownerOf(g *guest, entries []owner.Entry) owner.Marker {
 
 // journalTraits keeps the entry of g's create, if there is one, able to find it.
 func (d *Driver) journalTraits(g *guest, traits string) error {
-	entries, err := d.cfg.Project.Entries()
+	entries, err := d.cfg.Project.EntriesAbout(g.id())
 	for _, e := range entries {
 		if e.What == owner.Machine && e.ID == g.id() && g.token() != "" && strings.HasPrefix(e.Token, g.token()) && e.Traits != traits {
 			e.Traits = traits
@@ -135,7 +135,7 @@ func (d *Driver) resolve(ctx context.Context, ref Ref) (*guest, error) {
 	}
 	known, token := ref.ID != "" && g.answersTo(h), h.token
 	if !known || token == "" {
-		entries, err := d.cfg.Project.Entries()
+		entries, err := d.cfg.Project.EntriesAbout(g.id())
 		if err != nil {
 			return nil, err
 		}

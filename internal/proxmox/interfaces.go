@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/guestform/guestform/internal/machine"
+	"github.com/guestform/guestform/internal/progress"
 	"github.com/guestform/guestform/internal/proxmox/api"
 )
 
@@ -91,6 +92,7 @@ func (d *Driver) AwaitAddresses(ctx context.Context, running Guest, wait Address
 		what += " from its guest agent"
 	}
 	d.cfg.Progress.Step(g.label(), "waiting for "+what)
+	progress.Waiting(ctx)
 	started := time.Now()
 	limited, cancel := context.WithTimeout(ctx, cmp.Or(wait.Timeout, defaultAddressWait))
 	defer cancel()

@@ -316,7 +316,7 @@ func (d *Driver) Get(ctx context.Context, id string) (machine.Machine, error) {
 		Owner: g.owner(), Incomplete: g.marker.Incomplete, Untidy: len(g.marker.Trash) > 0 || g.hasSeed() && seed.Network == "",
 	}
 	if g.marker.Token == "" {
-		entries, err := d.cfg.Project.Entries()
+		entries, err := d.cfg.Project.EntriesAbout(g.id())
 		if err != nil {
 			return m, err
 		}

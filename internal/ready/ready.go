@@ -47,6 +47,7 @@ type patience struct {
 // Wait returns when the machine meets cond, has failed, or ctx ends. The notes
 // are doubts about a machine that is nonetheless ready.
 func Wait(ctx context.Context, driver machine.Driver, project owner.Project, id string, cond machine.Condition, sink progress.Sink) ([]machine.Note, error) {
+	progress.Waiting(ctx)
 	w := waiter{
 		driver: driver, project: project, sink: sink,
 		patience: patience{
