@@ -13,6 +13,7 @@ import (
 
 	"github.com/guestform/guestform/internal/cloudinit"
 	"github.com/guestform/guestform/internal/machine"
+	"github.com/guestform/guestform/internal/progress"
 )
 
 // AddressSource is who is asked for a guest's addresses.
@@ -79,6 +80,7 @@ func (d *Driver) Interfaces(ctx context.Context, uuidOrName string, q AddressQue
 		if found = c.askSources(g, q.Sources); !waits || q.metBy(found, g) {
 			return true, nil
 		}
+		progress.Waiting(ctx)
 		c.cfg.Progress.Step(dom.Name, "waiting for an address")
 		return false, nil
 	})
