@@ -161,12 +161,7 @@ func (d *Driver) compare(ctx context.Context, dom Domain, declared string, excus
 // Observed returns declared with dom's values wherever they differ in meaning, and so
 // declared itself if none does. quirks is what Quirks gave after the last change, or "".
 func (d *Driver) Observed(ctx context.Context, dom Domain, declared, quirks string) (string, error) {
-	var known []xmldoc.Difference
-	recorded := json.Unmarshal([]byte(quirks), &known) == nil
-	seen, differences, err := d.compare(ctx, dom, declared, func(found xmldoc.Difference) bool {
-		// With no record, a setting that is missing may be one that libvirt never kept.
-		return slices.Contains(known, found) || !recorded && found.Missing && !found.IsDevice()
-	})
+	seen, differences, err := d.compare(ctx, dom, declared, excusedBy(quirks))
 	if err != nil || len(differences) == 0 {
 		return declared, err
 	}
@@ -179,8 +174,21 @@ func (d *Driver) Quirks(ctx context.Context, dom Domain, declared string) string
 	if err != nil {
 		return ""
 	}
+	return quirksOf(differences)
+}
+
+func quirksOf(differences []xmldoc.Difference) string {
 	data, _ := json.Marshal(append([]xmldoc.Difference{}, differences...)) // strings always marshal
 	return string(data)
+}
+
+func excusedBy(quirks string) func(xmldoc.Difference) bool {
+	var known []xmldoc.Difference
+	recorded := json.Unmarshal([]byte(quirks), &known) == nil
+	return func(found xmldoc.Difference) bool {
+		// With no record, a setting that is missing may be one that libvirt never kept.
+		return slices.Contains(known, found) || !recorded && found.Missing && !found.IsDevice()
+	}
 }
 
 // Essential returns dom's definition without what libvirt would fill in again.

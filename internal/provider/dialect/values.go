@@ -26,6 +26,10 @@ func Of(d interface{ Get(string) any }) Values { return Values{d.Get} }
 func Before(d interface{ GetChange(string) (any, any) }) Values {
 	return Values{func(name string) any {
 		before, _ := d.GetChange(name)
+		// The SDK keeps the id apart from the attributes.
+		if resource, ok := d.(interface{ Id() string }); ok && name == "id" {
+			return resource.Id()
+		}
 		return before
 	}}
 }

@@ -19,6 +19,7 @@ func Provider() *dialect.Provider {
 			domain(),
 
 			// Networks.
+			network(),
 
 			// Storage.
 			volume(), pool(), cloudinitDisk(), ignition(), combustion(),
