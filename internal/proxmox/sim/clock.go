@@ -1,6 +1,9 @@
 package sim
 
-import "time"
+import (
+	"cmp"
+	"time"
+)
 
 // How long things take on a real cluster.
 const (
@@ -81,6 +84,9 @@ func (r *call) pause(d time.Duration) error {
 func (r *call) work() error {
 	d := r.scaled(workTime)
 	if r.task != nil {
+		if r.pace != nil {
+			d = r.scaled(cmp.Or(r.pace.Tasks[r.task.kind], workTime) - r.task.spent)
+		}
 		d += r.taskTimes[r.task.kind]
 	}
 	_, err := r.await(nil, d)

@@ -243,7 +243,7 @@ func (r *call) deleteVolume() (reply, error) {
 		subject = fmt.Sprintf("%d@%s", named.owner, subject)
 	}
 	return r.linger(r.spawn("imgdel", subject, func(r *call) error {
-		if err := r.work(); err != nil {
+		if err := cmp.Or(r.work(), r.lockStorage(named.store, 0)); err != nil {
 			return err
 		}
 		switch v := named.store.on(r.node)[named.name]; {

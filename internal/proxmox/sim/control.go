@@ -22,6 +22,9 @@ type controls struct {
 	rules                   []*activeRule
 	dice                    *rand.Rand
 	injected                map[Fault]int
+	// pace is nil unless it is set. turns then holds when each server of a queue is free.
+	pace  *Pace
+	turns map[string][]time.Time
 	// unfinished counts the work that goes on outside any task.
 	unfinished int
 }

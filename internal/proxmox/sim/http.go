@@ -190,6 +190,9 @@ func (r *call) dispatch(req *http.Request, path string, seen *Request) (reply, e
 	if faults := rt.params.Check(r.p); len(faults) > 0 {
 		return nil, badParams(faults)
 	}
+	if err := r.serve(rt); err != nil {
+		return nil, errDropped
+	}
 	r.fault = r.chooseFault(rt, req.Method+" "+path)
 	seen.Fault = r.fault
 	return r.runWithFault(rt)

@@ -321,11 +321,8 @@ func (r *call) allocate(s *storage, owner int, label, format string, size int64)
 }
 
 func (r *call) allocateNamed(s *storage, name string, size int64) (*volume, error) {
-	switch struck := r.strike(StorageLock); {
-	case struck && s.Shared:
-		return nil, die("cfs-lock 'storage-%s' error: got lock request timeout", s.Name)
-	case struck:
-		return nil, die("can't lock file '/var/lock/pve-manager/pve-storage-%s' - got timeout", s.Name)
+	if err := r.lockStorage(s, 1); err != nil {
+		return nil, err
 	}
 	v, err := s.parse(name)
 	switch {

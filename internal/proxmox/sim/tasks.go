@@ -6,9 +6,13 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 )
+
+// firstPID is the process id of a cluster's first task. The others count on from it.
+const firstPID = 1000
 
 type task struct {
 	upid, kind, id, who string
@@ -17,6 +21,8 @@ type task struct {
 	start, end          time.Time
 	lines               []string
 	warnings            int
+	// spent is the part of its time at a Pace that has gone on making volumes.
+	spent time.Duration
 	// exit is empty while the task runs.
 	exit                string
 	cancelled, finished chan struct{}
@@ -50,7 +56,7 @@ func (r *call) fork(kind, id string, body func(*call) error) (reply, error) {
 
 func (r *call) spawn(kind, id string, body func(*call) error) *task {
 	t := &task{
-		kind: kind, id: id, who: r.who, node: r.node, pid: 1000 + len(r.tasks), start: time.Now(),
+		kind: kind, id: id, who: r.who, node: r.node, pid: firstPID + len(r.tasks), start: time.Now(),
 		cancelled: make(chan struct{}), finished: make(chan struct{}),
 	}
 	t.upid = fmt.Sprintf("UPID:%s:%08X:%08X:%08X:%s:%s:%s:", t.node.Name, t.pid, t.pstart(), t.start.Unix(), kind, id, t.who)
@@ -117,8 +123,9 @@ func withTask(privilege string, h func(*call, *task) reply) handler {
 		if !upidForm.MatchString(upid) {
 			return nil, badParam("upid", "unable to parse worker upid")
 		}
-		i := slices.IndexFunc(r.tasks, func(t *task) bool { return t.upid == upid && t.node == r.node })
-		if i < 0 {
+		pid, _ := strconv.ParseInt(strings.Split(upid, ":")[2], 16, 0) // its form was checked
+		i := int(pid) - firstPID
+		if i < 0 || i >= len(r.tasks) || r.tasks[i].upid != upid || r.tasks[i].node != r.node {
 			return nil, badParam("upid", "no such task")
 		}
 		if err := r.require("/nodes/"+r.node.Name, privilege); err != nil && !r.owns(r.tasks[i]) {
@@ -182,12 +189,15 @@ func (r *call) listTasks() (reply, error) {
 	source, audits := cmp.Or(r.p["source"], "archive"), r.can("/nodes/"+r.node.Name, "Sys.Audit")
 	for _, t := range slices.Backward(r.tasks) {
 		started := int(t.start.Unix())
+		if started < r.number("since", 0) {
+			break
+		}
 		switch {
 		case t.node != r.node, !audits && !r.owns(t),
 			source == "archive" && t.exit == "", source == "active" && t.exit != "",
 			cmp.Or(r.p["vmid"], t.id) != t.id, cmp.Or(r.p["typefilter"], t.kind) != t.kind,
 			!strings.Contains(t.who, r.p["userfilter"]), r.on("errors") && t.exit == "OK",
-			started < r.number("since", 0), started > r.number("until", started):
+			started > r.number("until", started):
 		default:
 			list = append(list, t.listed())
 		}
