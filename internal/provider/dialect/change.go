@@ -22,7 +22,10 @@ func (c *Call) behold(prior, config, planned *tfprotov6.DynamicValue) {
 
 // rewrite has the type correct the SDK's plan.
 func (c *Call) rewrite(req *tfprotov6.PlanResourceChangeRequest, resp *tfprotov6.PlanResourceChangeResponse) {
-	if c.behold(req.PriorState, req.Config, resp.PlannedState); c.Rewrite == nil || c.Change.Planned == nil || c.failed() {
+	if c.behold(req.PriorState, req.Config, resp.PlannedState); c.Guest != nil && c.Change.Planned != nil {
+		c.name(FromTree(c.Change.Planned), FromTree(c.Change.Prior).Text("id"))
+	}
+	if c.Rewrite == nil || c.Change.Planned == nil || c.failed() {
 		return
 	}
 	replace, err := c.Rewrite(c)

@@ -23,6 +23,8 @@ const sdkName = "resource"
 type compiled struct {
 	*Resource
 	sdk *schema.GRPCProviderServer
+	// unhooked is sdk without the hook into a plan, for which the SDK copies the whole schema each time.
+	unhooked *schema.GRPCProviderServer
 	// outer is the type of its values for the engine, and inner for the SDK.
 	outer, inner tftypes.Type
 }
@@ -50,6 +52,9 @@ func compile(r *Resource) *compiled {
 	c := &compiled{Resource: r, outer: r.Schema().ValueType(), sdk: schema.NewGRPCProviderServer(&schema.Provider{
 		ResourcesMap: map[string]*schema.Resource{sdkName: resource}, DataSourcesMap: map[string]*schema.Resource{sdkName: source},
 	})}
+	unhooked := *resource
+	unhooked.CustomizeDiff = nil
+	c.unhooked = schema.NewGRPCProviderServer(&schema.Provider{ResourcesMap: map[string]*schema.Resource{sdkName: &unhooked}})
 	if c.inner = c.outer; r.Framework {
 		c.inner = resource.ProtoSchema(context.Background())().ValueType()
 	}
@@ -144,6 +149,14 @@ func (c *Call) update(ctx context.Context, d *schema.ResourceData) error {
 func (c *Call) delete(ctx context.Context, d *schema.ResourceData) error {
 	_, err := c.gone(ctx, c.journalled(ctx, Before(d), func() error { return c.Delete(ctx, c, d) }))
 	return err
+}
+
+// planner returns the SDK that plans a call. It leaves out the hook where that would only name a guest, as rewrite does.
+func (c *Call) planner() *schema.GRPCProviderServer {
+	if c.Guest != nil && c.Rewrite != nil && c.Customize == nil && !c.checking && !c.Private.Unfinished && !c.Private.Incomplete {
+		return c.unhooked
+	}
+	return c.sdk
 }
 
 // customize is the SDK's hook into a plan.

@@ -138,7 +138,7 @@ func (s *server) PlanResourceChange(ctx context.Context, req *tfprotov6.PlanReso
 }
 
 func (c *Call) plan(ctx context.Context, ask *tfprotov5.PlanResourceChangeRequest, req *tfprotov6.PlanResourceChangeRequest) *tfprotov6.PlanResourceChangeResponse {
-	planned, err := c.sdk.PlanResourceChange(c.in(ctx), ask)
+	planned, err := c.planner().PlanResourceChange(c.in(ctx), ask)
 	if c.keep(err); err != nil {
 		return &tfprotov6.PlanResourceChangeResponse{}
 	}
