@@ -90,6 +90,8 @@ type Agent interface {
 	// ReadGuestFile gives fs.ErrNotExist if the agent answers and finds no such
 	// file, and ErrAgentRefused if it will never give it.
 	ReadGuestFile(ctx context.Context, id, path string) ([]byte, error)
+	// NoteAddresses records the addresses that the guest has now, so that a refresh need not ask it.
+	NoteAddresses(ctx context.Context, id string) error
 }
 
 // ConsoleLog is a growing record of a serial console. Where the hypervisor keeps

@@ -59,7 +59,7 @@ func (d *Driver) addresses(ctx context.Context, g *guest, refresh bool) []netip.
 			continue
 		}
 		if ask {
-			live, ask = d.askAddresses(ctx, g), false
+			live, ask = d.askAddresses(ctx, g, !refresh), false
 		}
 		found, reported := live[l.MAC], usable(g.marker.Seen.Addresses[l.MAC])
 		// Sources differ in what else they list. One answer keeps plans empty.
@@ -77,8 +77,12 @@ func (g *guest) hasAgent() bool {
 
 // askAddresses returns the addresses of g's own NICs by MAC. A guest that does
 // not answer has none to tell of; ReadGuestFile says why.
-func (d *Driver) askAddresses(ctx context.Context, g *guest) map[string][]netip.Addr {
-	interfaces, _ := d.askInterfaces(ctx, g)
+func (d *Driver) askAddresses(ctx context.Context, g *guest, booting bool) map[string][]netip.Addr {
+	ask := d.askInterfaces
+	if booting {
+		ask = d.askBooting
+	}
+	interfaces, _ := ask(ctx, g)
 	found := map[string][]netip.Addr{}
 	for _, l := range g.links() {
 		for _, iface := range interfaces {
@@ -112,9 +116,13 @@ func (d *Driver) ReadGuestFile(ctx context.Context, id, path string) ([]byte, er
 	} else if !g.hasAgent() {
 		return nil, fmt.Errorf("%w: the guest's agent option is off", machine.ErrAgentRefused)
 	}
-	ctx, cancel := context.WithTimeout(ctx, 2*agentTime)
-	defer cancel()
-	reply, err := api.Get[api.Object](ctx, d.api, g.path("agent", "file-read"), api.Params{"file": path})
+	var reply api.Object
+	err = d.onAgent(ctx, g, func() (err error) {
+		ctx, cancel := context.WithTimeout(ctx, 2*agentTime)
+		defer cancel()
+		reply, err = api.Get[api.Object](ctx, d.api, g.path("agent", "file-read"), api.Params{"file": path})
+		return err
+	})
 	switch {
 	case api.Says(err, "No such file"), api.Says(err, "cannot find the"):
 		return nil, fmt.Errorf("%s: %w", path, fs.ErrNotExist)
@@ -137,14 +145,11 @@ func (d *Driver) MarkProvisioned(ctx context.Context, id string, seen machine.Si
 			}
 		}
 		if len(now.Addresses) == 0 && slices.ContainsFunc(g.links(), func(l link) bool { return !l.Address.IsValid() }) {
-			now.Addresses, now.Asked = d.askAddresses(ctx, g), true
-		}
-		for mac, found := range now.Addresses {
-			now.Addresses[mac] = found[:min(len(found), addressesKept)]
+			now.Addresses, now.Asked = d.askAddresses(ctx, g, true), true
 		}
 		err := d.saveMarker(ctx, g, func(m *marker) {
 			if m.Provisioned = true; len(now.Addresses) > 0 {
-				m.Seen = now
+				m.Seen = now.bounded()
 			}
 			if m.Seed.HostKey == "" {
 				m.Seed.HostKey = seen.HostKey
@@ -155,6 +160,32 @@ func (d *Driver) MarkProvisioned(ctx context.Context, id string, seen machine.Si
 		}
 		return err
 	})
+}
+
+// NoteAddresses implements machine.Agent. A guest that still lacks an IPv4 address on
+// some NIC has more to say, and goes on being asked.
+func (d *Driver) NoteAddresses(ctx context.Context, id string) error {
+	return d.withGuest(ctx, id, func(g *guest) error {
+		dynamic := slices.DeleteFunc(g.links(), func(l link) bool { return l.Address.IsValid() })
+		if g.marker.Adopted || len(dynamic) == 0 {
+			return nil
+		}
+		now := sighting{At: time.Now().Unix(), Addresses: d.askAddresses(ctx, g, true), Asked: true}
+		if slices.ContainsFunc(dynamic, func(l link) bool { return !slices.ContainsFunc(now.Addresses[l.MAC], netip.Addr.Is4) }) {
+			return nil
+		}
+		if err := d.saveMarker(ctx, g, func(m *marker) { m.Seen = now.bounded() }); err != nil {
+			return fmt.Errorf("cannot record its addresses: %w", err)
+		}
+		return nil
+	})
+}
+
+func (s sighting) bounded() sighting {
+	for mac, found := range s.Addresses {
+		s.Addresses[mac] = found[:min(len(found), addressesKept)]
+	}
+	return s
 }
 
 // addressesKept bounds what a guest can put in its marker, for each NIC.

@@ -50,6 +50,7 @@ func (d *Driver) claimIn(ctx context.Context, ids IDRange, want place, name stri
 		case doubt:
 			return &guest{handle: handle{vmid: at.vmid, token: shortToken(m.Token)}.String()}, entry, fmt.Errorf("guest %d may have been made: %w", at.vmid, err)
 		case errors.Is(err, errTaken) && want.vmid == 0:
+			d.firstFree.forget()
 			continue
 		case errors.Is(err, errTaken):
 			err = machine.Argf("vm_id", "another guest has the id %d: choose another, or remove vm_id to take a free one", at.vmid)
@@ -62,7 +63,7 @@ func (d *Driver) claimIn(ctx context.Context, ids IDRange, want place, name stri
 // freeVMID offers an id that is probably free. Proxmox reserves none, so the
 // create itself is the reservation.
 func (d *Driver) freeVMID(ctx context.Context, ids IDRange) (int, error) {
-	next, err := api.Get[api.Number](ctx, d.api, "/cluster/nextid", nil)
+	next, err := d.firstFree.since("", lately(), func() (api.Number, error) { return api.Get[api.Number](ctx, d.api, "/cluster/nextid", nil) })
 	if err != nil {
 		return 0, fmt.Errorf("cannot get a free id: %w", err)
 	}

@@ -26,11 +26,14 @@ type place struct {
 }
 
 func placeOf(entry api.Object) place {
-	at := place{vmid: int(entry.Int("vmid")), node: entry["node"], kind: machine.VM}
+	return place{vmid: int(entry.Int("vmid")), node: entry["node"], kind: kindOf(entry)}
+}
+
+func kindOf(entry api.Object) machine.Kind {
 	if entry["type"] == "lxc" {
-		at.kind = machine.Container
+		return machine.Container
 	}
-	return at
+	return machine.VM
 }
 
 // collection is the API path of the guests of a kind on a node.
@@ -50,7 +53,12 @@ func (p place) path(parts ...string) string {
 func (p place) isVM() bool { return p.kind == machine.VM }
 
 func (d *Driver) list(ctx context.Context, path string, params api.Params, since time.Time) ([]api.Object, error) {
-	return d.listed.since(fmt.Sprint(path, params), since, func() ([]api.Object, error) {
+	entries, _, err := d.datedList(ctx, path, params, since)
+	return entries, err
+}
+
+func (d *Driver) datedList(ctx context.Context, path string, params api.Params, since time.Time) ([]api.Object, time.Time, error) {
+	return d.listed.dated(fmt.Sprint(path, params), since, func() ([]api.Object, error) {
 		return api.Get[[]api.Object](ctx, d.api, path, params)
 	})
 }
@@ -66,7 +74,8 @@ func (d *Driver) resources(ctx context.Context, since time.Time) ([]api.Object, 
 
 // withID returns the entry of a guest, or nil.
 func withID(entries []api.Object, vmid int) api.Object {
-	if i := slices.IndexFunc(entries, func(e api.Object) bool { return e["vmid"] == strconv.Itoa(vmid) }); i >= 0 {
+	id := strconv.Itoa(vmid)
+	if i := slices.IndexFunc(entries, func(e api.Object) bool { return e["vmid"] == id }); i >= 0 {
 		return entries[i]
 	}
 	return nil
@@ -101,12 +110,13 @@ func (d *Driver) named(ctx context.Context, name string, since time.Time) ([]*gu
 	if err != nil {
 		return nil, err
 	}
-	var found []*guest
+	candidates, asked := d.recent.called(name), map[place]bool{}
 	for _, entry := range entries {
-		at := placeOf(entry)
-		if !slices.Contains(online, at.node) {
+		at := place{node: entry["node"], kind: kindOf(entry)}
+		if asked[at] || !slices.Contains(online, at.node) {
 			continue
 		}
+		asked[at] = true
 		live, err := d.list(ctx, collection(at.node, at.kind), nil, since)
 		if api.Is(err, api.Unreached) {
 			// One silent node is no reason to stop work on the others.
@@ -114,17 +124,22 @@ func (d *Driver) named(ctx context.Context, name string, since time.Time) ([]*gu
 		} else if err != nil {
 			return nil, err
 		}
-		if withID(live, at.vmid)["name"] != name {
-			continue
+		for _, g := range live {
+			if g["name"] == name {
+				candidates = append(candidates, int(g.Int("vmid")))
+			}
 		}
-		g, err := d.open(ctx, at.vmid, inForce)
+	}
+	slices.Sort(candidates)
+	var found []*guest
+	for _, vmid := range slices.Compact(candidates) {
+		g, err := d.open(ctx, vmid, inForce)
 		if err != nil && !errors.Is(err, machine.ErrNotFound) {
 			return nil, err
 		} else if err == nil && g.name() == name {
 			found = append(found, g)
 		}
 	}
-	slices.SortFunc(found, func(a, b *guest) int { return a.vmid - b.vmid })
 	return found, nil
 }
 

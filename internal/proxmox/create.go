@@ -50,6 +50,9 @@ func (d *Driver) Create(ctx context.Context, spec machine.Spec) (string, error) 
 		}
 		return "", err
 	}
+	if err == nil {
+		d.recent.noteMade(g)
+	}
 	return g.handle, errors.Join(err, d.cfg.Project.Finish(entry))
 }
 

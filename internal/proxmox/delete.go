@@ -105,6 +105,8 @@ func (d *Driver) destroy(ctx context.Context, g *guest) error { return d.destroy
 // no digest, so each attempt first makes sure that the id is still this guest's.
 func (d *Driver) destroyAs(ctx context.Context, g *guest, how Removal) error {
 	defer d.listed.forget()
+	defer d.firstFree.forget()
+	defer d.originals.forget()
 	params := api.Params{"purge": api.Flag(!how.KeepJobs)}
 	// Volumes that the configuration does not list may be an earlier guest's.
 	if how.Unreferenced {

@@ -53,6 +53,9 @@ type Driver struct {
 	stores    memo[[]storage]
 	configs   memo[[]*guest]
 	templates memo[[]template]
+	originals memo[*guest]
+	firstFree memo[api.Number]
+	recent    recent
 
 	firewallOptions memo[api.Object]
 	expected        forecast

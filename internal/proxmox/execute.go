@@ -143,26 +143,15 @@ func (x *execution) deleteUnused(ctx context.Context, volume string) error {
 	return nil
 }
 
-// onStorage runs work that makes disks on s, in its turn. The zero storage has no queue.
-func (d *Driver) onStorage(ctx context.Context, s storage, work func() error) error {
-	if s.name == "" {
-		return work()
-	}
-	leave, err := d.locks.enter(ctx, "storage "+s.scope(), copyWidth)
-	if err != nil {
-		return err
-	}
-	defer leave()
-	return work()
-}
-
 // grow makes the disk under key at least this large, live if the guest runs.
 func (d *Driver) grow(ctx context.Context, g *guest, key string, to size.Bytes) error {
 	if g.drive(key).size() >= to {
 		return nil
 	}
 	err := d.api.Repeat(ctx, func() error {
-		err := d.api.Run(ctx, http.MethodPut, g.path("resize"), api.Params{"disk": key, "size": fmt.Sprintf("%dM", to/size.MiB), "digest": g.config["digest"]})
+		err := d.onNode(ctx, g.node, func() error {
+			return d.api.Run(ctx, http.MethodPut, g.path("resize"), api.Params{"disk": key, "size": fmt.Sprintf("%dM", to/size.MiB), "digest": g.config["digest"]})
+		})
 		if failure := d.reread(ctx, g); failure != nil || g.drive(key).size() >= to {
 			return failure
 		}
@@ -179,6 +168,7 @@ const conversionPatience = 2 * time.Minute
 
 // makeTemplate converts a stopped guest, and checks that it is a template.
 func (d *Driver) makeTemplate(ctx context.Context, g *guest) error {
+	defer d.originals.forget()
 	err := d.askConversion(ctx, g)
 	if err == nil {
 		// A container's task is not told, and the flag is set before the disks are renamed.

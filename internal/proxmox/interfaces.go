@@ -70,6 +70,15 @@ func (d *Driver) askInterfaces(ctx context.Context, g *guest) (all []Interface, 
 	return all, err
 }
 
+// askBooting is askInterfaces for a guest that may be one of many that do not answer yet.
+func (d *Driver) askBooting(ctx context.Context, g *guest) (all []Interface, err error) {
+	err = d.onAgent(ctx, g, func() (err error) {
+		all, err = d.askInterfaces(ctx, g)
+		return err
+	})
+	return all, err
+}
+
 // Interfaces asks a guest once, briefly. One that is not running has none. The error is
 // the agent's own, and is machine.ErrAgentRefused if asking again will not help.
 func (d *Driver) Interfaces(ctx context.Context, g Guest) ([]Interface, error) {
@@ -99,9 +108,9 @@ func (d *Driver) AwaitAddresses(ctx context.Context, running Guest, wait Address
 	var last []Interface
 	said := errors.New("it has not answered")
 	for pause := d.api.Backoff(); ; {
-		found, err := d.askInterfaces(limited, g)
+		found, err := d.askBooting(limited, g)
 		switch {
-		case err == nil && wait.metBy(found):
+		case err == nil && wait.MetBy(found):
 			return found, nil
 		case errors.Is(err, machine.ErrAgentRefused):
 			return nil, fmt.Errorf("cannot learn the addresses of guest %q: %w", g.label(), err)
@@ -134,7 +143,8 @@ func (w AddressWait) String() string {
 	return "an address"
 }
 
-func (w AddressWait) metBy(all []Interface) bool {
+// MetBy reports whether a guest with these interfaces has what is waited for.
+func (w AddressWait) MetBy(all []Interface) bool {
 	var v4, v6 bool
 	for _, iface := range all {
 		// Loopback devices and tunnels have no MAC, or one of zeros.

@@ -103,7 +103,16 @@ func (d *Driver) CreateGuest(ctx context.Context, want Desired) (Guest, error) {
 		return Guest{}, err
 	}
 	entry.Traits = g.bestTraits()
-	return d.outcome(ctx, g, errors.Join(err, d.cfg.Project.Finish(entry)))
+	if err = errors.Join(err, d.cfg.Project.Finish(entry)); err != nil || !g.isPlain() {
+		return d.outcome(ctx, g, err)
+	}
+	// Each step has read back what it changed, and a start may have added keys.
+	if !g.isOff() {
+		if err := d.reread(ctx, g); err != nil {
+			return d.outcome(ctx, g, err)
+		}
+	}
+	return g.export(), nil
 }
 
 // takenOver returns a volume that a new guest was given, and that bears its id.
@@ -205,11 +214,12 @@ func (want Desired) checkSource(apply bool) error {
 // before a guest, and one on the clone's node, or else on node, before any other.
 func (d *Driver) findOriginal(ctx context.Context, clone Clone, kind machine.Kind, node string) (g *guest, err error) {
 	if clone.VMID != 0 {
-		if g, err = d.openWhole(ctx, clone.VMID, shellPatience); errors.Is(err, machine.ErrNotFound) {
+		g, err = d.original(fmt.Sprint("id ", clone.VMID), func() (*guest, error) { return d.openWhole(ctx, clone.VMID, shellPatience) })
+		if errors.Is(err, machine.ErrNotFound) {
 			err = fmt.Errorf("the guest to clone, %d, is %w on %s: check its id", clone.VMID, machine.ErrNotFound, d.URL())
 		}
 	} else {
-		g, err = d.pickByName(ctx, clone.Name, "template", func(found []*guest) []*guest {
+		narrow := func(found []*guest) []*guest {
 			found = slices.DeleteFunc(found, func(g *guest) bool { return g.kind != kind })
 			for _, better := range []func(*guest) bool{(*guest).isTemplate, func(g *guest) bool { return g.node == cmp.Or(clone.Node, node) }} {
 				if slices.ContainsFunc(found, better) {
@@ -217,7 +227,9 @@ func (d *Driver) findOriginal(ctx context.Context, clone Clone, kind machine.Kin
 				}
 			}
 			return found
-		})
+		}
+		key := fmt.Sprintln("name", clone.Name, kind, cmp.Or(clone.Node, node))
+		g, err = d.original(key, func() (*guest, error) { return d.pickByName(ctx, clone.Name, "template", narrow) })
 	}
 	switch {
 	case err != nil:

@@ -161,6 +161,7 @@ func (ref Ref) vmid() int {
 
 // holdRef runs work on a guest that nothing else in this process is changing.
 func (d *Driver) holdRef(ctx context.Context, ref Ref, work func() error) error {
+	defer d.originals.forget()
 	return d.locks.hold(ctx, fmt.Sprint("guest ", ref.vmid()), work)
 }
 

@@ -163,7 +163,7 @@ func (r *revision) send(ctx context.Context, compose func(*edit)) error {
 func (r *revision) addCloudInit(ctx context.Context) error {
 	for _, key := range r.fresh {
 		if r.want.Disks[key].CloudInit {
-			err := r.onStorage(ctx, r.stores[key], func() error {
+			err := r.onStorage(ctx, r.stores[key], allocating, func() error {
 				return r.send(ctx, func(e *edit) {
 					r.slotKey(e, key)
 					r.plainKeys(e, isCloudInitKey)
@@ -193,7 +193,7 @@ func (r *revision) blame(err error) error {
 
 // configure sends the slots and the other keys together, as the boot order names both.
 func (r *revision) configure(ctx context.Context) error {
-	g, queue := r.g, storage{}
+	g, queue, load := r.g, storage{}, allocating
 	for _, key := range r.fresh {
 		disk := r.want.Disks[key]
 		if disk.Import != nil {
@@ -205,23 +205,31 @@ func (r *revision) configure(ctx context.Context) error {
 				return err
 			}
 			r.want.Disks[key] = disk
-		} else if !disk.CloudInit {
-			queue = r.stores[key]
+		} else if !disk.CloudInit && load == allocating {
+			queue, load = r.stores[key], disk.ImportFrom != ""
 		}
 	}
+	last := r.endsWithKeys()
 	compose := func(e *edit) {
 		for _, key := range r.slots {
 			r.slotKey(e, key)
 		}
 		r.plainKeys(e, func(key string) bool { return key != "description" && key != "protection" })
+		if last {
+			r.closingKeys(e)
+		}
 	}
-	err := r.onStorage(ctx, queue, func() error {
+	err := r.onStorage(ctx, queue, load, func() error {
 		nics := slices.DeleteFunc(slices.Clone(r.Unplug), func(key string) bool { return !netKey.MatchString(key) })
 		if len(nics) > 0 {
 			return r.unplug(ctx, nics, compose)
 		}
 		return r.send(ctx, compose)
 	})
+	if err != nil && last {
+		// Its marker may have gone with the part of the write that was made.
+		g.marker.Incomplete = true
+	}
 	if err == nil && r.reseed && !g.isOff() {
 		// A start would write the drive again, and a reboot from inside does not.
 		err = r.api.Repeat(ctx, func() error { return r.api.Do(ctx, http.MethodPut, g.path("cloudinit"), nil) })
@@ -246,24 +254,34 @@ func (r *revision) commit(ctx context.Context) error {
 			return err
 		}
 	}
-	err := r.write(ctx, g, func(e *edit) {
-		if r.protect != "" {
-			e.put("protection", r.protect)
-		}
-		if g.marker.Incomplete {
-			e.putOrDrop("description", g.notes)
-		}
-		for _, key := range []string{"description", "protection"} {
-			_, set := r.want.Set[key]
-			if value, differs := r.value(g, key); (set || slices.Contains(r.want.Drop, key)) && (differs || g.marker.Incomplete) {
-				e.putOrDrop(key, value)
-			}
-		}
-	})
-	if r.listed.forget(); err != nil {
+	if err := r.write(ctx, g, r.closingKeys); err != nil {
 		return fmt.Errorf("cannot change its configuration: %w", err)
 	}
+	r.recent.noteName(g)
 	return nil
+}
+
+func (r *revision) closingKeys(e *edit) {
+	g := r.g
+	if r.protect != "" {
+		e.put("protection", r.protect)
+	}
+	if g.marker.Incomplete {
+		e.putOrDrop("description", g.notes)
+	}
+	for _, key := range []string{"description", "protection"} {
+		_, set := r.want.Set[key]
+		if value, differs := r.value(g, key); (set || slices.Contains(r.want.Drop, key)) && (differs || g.marker.Incomplete) {
+			e.putOrDrop(key, value)
+		}
+	}
+}
+
+// endsWithKeys reports whether a new VM is whole once it has its keys, so that commit's can
+// go in the same write. It gets no disk from that, and nothing that would bar its removal.
+func (r *revision) endsWithKeys() bool {
+	return r.why.isNew() && r.g.isVM() && r.protect == "" && plain(cmp.Or(r.want.Set["protection"], "0")) != "1" &&
+		!slices.ContainsFunc(r.fresh, func(key string) bool { return !r.want.Disks[key].CloudInit })
 }
 
 func (r *revision) convert(ctx context.Context) error {

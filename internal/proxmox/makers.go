@@ -54,7 +54,7 @@ func (d *Driver) cloneMaker(ctx context.Context, o cloneOrder) (string, maker, e
 		params["newid"], params["description"] = at.id(), describe(o.notes, m)
 		send := func() error { return d.api.Run(ctx, http.MethodPost, t.path("clone"), params) }
 		if t.isVM() {
-			err = d.onStorage(ctx, queue, send)
+			err = d.onStorage(ctx, queue, weight(!o.linked), send)
 		} else {
 			// A container template is locked while it is being copied.
 			err = d.locks.hold(ctx, "template "+t.id(), send)
@@ -70,7 +70,7 @@ func (d *Driver) cloneMaker(ctx context.Context, o cloneOrder) (string, maker, e
 func (d *Driver) blankMaker(ctx context.Context, store storage, what string, params api.Params) maker {
 	return func(at place, m marker) error {
 		params["vmid"], params["description"] = at.id(), describe("", m)
-		if err := d.onStorage(ctx, store, func() error { return d.api.Run(ctx, http.MethodPost, collection(at.node, at.kind), params) }); err != nil {
+		if err := d.onStorage(ctx, store, copying, func() error { return d.api.Run(ctx, http.MethodPost, collection(at.node, at.kind), params) }); err != nil {
 			return fmt.Errorf("cannot make %s: %w", what, err)
 		}
 		return nil

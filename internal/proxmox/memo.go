@@ -27,6 +27,12 @@ type memoEntry[T any] struct {
 // since returns an answer that was asked for after t. Any answer is after the
 // zero time. Callers must not change it.
 func (m *memo[T]) since(key string, t time.Time, fetch func() (T, error)) (T, error) {
+	value, _, err := m.dated(key, t, fetch)
+	return value, err
+}
+
+// dated is since, and also says when the answer was asked for.
+func (m *memo[T]) dated(key string, t time.Time, fetch func() (T, error)) (T, time.Time, error) {
 	m.mu.Lock()
 	if m.entries == nil {
 		m.entries = map[string]*memoEntry[T]{}
@@ -41,14 +47,21 @@ func (m *memo[T]) since(key string, t time.Time, fetch func() (T, error)) (T, er
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	if e.asked.After(t) {
-		return e.value, nil
+		return e.value, e.asked, nil
 	}
 	asked := time.Now()
 	value, err := fetch()
 	if err == nil {
 		e.asked, e.value = asked, value
 	}
-	return value, err
+	return value, asked, err
+}
+
+// drop drops one answer.
+func (m *memo[T]) drop(key string) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	delete(m.entries, key)
 }
 
 // forget drops every answer.
@@ -85,7 +98,12 @@ func (g *gates) enter(ctx context.Context, name string, width int) (leave func()
 
 // hold runs work as the only holder of name.
 func (g *gates) hold(ctx context.Context, name string, work func() error) error {
-	leave, err := g.enter(ctx, name, 1)
+	return g.share(ctx, name, 1, work)
+}
+
+// share runs work in one of name's places.
+func (g *gates) share(ctx context.Context, name string, width int, work func() error) error {
+	leave, err := g.enter(ctx, name, width)
 	if err != nil {
 		return err
 	}

@@ -185,12 +185,7 @@ func (x *execution) copyDisk(ctx context.Context, m diskMove) error {
 		return nil
 	}
 	x.cfg.Progress.Step(x.subject, fmt.Sprintf("copying %s to storage %s", key, m.to.name))
-	leave, err := x.locks.enter(ctx, "storage "+m.to.scope(), copyWidth)
-	if err != nil {
-		return err
-	}
-	defer leave()
-	err = x.api.Repeat(ctx, func() error {
+	move := func() error {
 		verb, params := "move_disk", api.Params{"disk": key}
 		if !g.isVM() {
 			verb, params = "move_volume", api.Params{"volume": key}
@@ -203,8 +198,8 @@ func (x *execution) copyDisk(ctx context.Context, m diskMove) error {
 			return failure
 		}
 		return cmp.Or(err, fmt.Errorf("it is still %s", g.drive(key).volume))
-	})
-	if err != nil {
+	}
+	if err := x.onStorage(ctx, m.to, copying, func() error { return x.api.Repeat(ctx, move) }); err != nil {
 		return fmt.Errorf("cannot copy %s to storage %q: %w", key, m.to.name, err)
 	}
 	return nil

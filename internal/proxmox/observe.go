@@ -53,6 +53,18 @@ func (d *Driver) notePlace(at place) {
 	d.places[at.vmid] = at
 }
 
+// notePlaces keeps where a list has the guests that have not been found yet.
+func (d *Driver) notePlaces(entries []api.Object) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	for _, entry := range entries {
+		at := placeOf(entry)
+		if _, known := d.places[at.vmid]; !known {
+			d.places[at.vmid] = at
+		}
+	}
+}
+
 // open reads whichever guest has this VMID, wherever it is. A node says the same
 // of a guest that moved as of one that was deleted, and lists hide what the login
 // may not see, so only an id that is free counts as gone.
@@ -60,11 +72,18 @@ func (d *Driver) open(ctx context.Context, vmid int, shown view) (*guest, error)
 	at, known := d.lastPlace(vmid)
 	var failure error
 	for hop, since := 0, lately(); hop < maxHops; hop, since = hop+1, time.Now() {
+		if api.Is(failure, api.Missing) {
+			// That is a smaller question than the list.
+			if absence := d.explainAbsence(ctx, vmid); errors.Is(absence, machine.ErrNotFound) {
+				return nil, absence
+			}
+		}
 		if hop > 0 || !known {
 			entries, err := d.resources(ctx, since)
 			if err != nil {
 				return nil, err
 			}
+			d.notePlaces(entries)
 			entry := withID(entries, vmid)
 			if entry == nil {
 				if failure = d.explainAbsence(ctx, vmid); !errors.Is(failure, errInvisible) || hop > 0 {
@@ -200,11 +219,20 @@ func stateOf(status api.Object) machine.State {
 
 // observe reads a guest and its status. At its first sight of a guest it takes
 // the status from lists that all guests share, so that a refresh costs one request
-// for each. From then on it asks about the guest itself.
+// for each. From then on it asks about the guest itself. Unless it is exact, it takes
+// what the driver has just learnt in making the guest.
 func (d *Driver) observe(ctx context.Context, id string, exact bool) (g *guest, first bool, err error) {
 	h, err := parseHandle(id)
 	if err != nil {
 		return nil, false, err
+	}
+	if checked, made := d.recent.recall(id); checked != nil && !exact {
+		return checked, false, nil
+	} else if made && !exact {
+		if g, err = d.load(ctx, id); err == nil {
+			err = d.readStatus(ctx, g)
+		}
+		return g, false, err
 	}
 	since := lately()
 	if first = !exact && !d.wasLoaded(h.vmid); !first {
@@ -226,13 +254,16 @@ func (d *Driver) fillStatus(ctx context.Context, g *guest, since time.Time, shar
 	entry := withID(entries, g.vmid)
 	g.pool, g.ha = entry["pool"], entry["hastate"] != ""
 	if shared && (g.ha == g.marker.HA || g.marker.Token == "") {
-		live, err := d.list(ctx, collection(g.node, g.kind), nil, since)
+		live, asked, err := d.datedList(ctx, collection(g.node, g.kind), nil, since)
 		if err != nil {
 			return err
 		}
 		// The node's list is current, and only the cluster's tells of a pause.
 		if now := withID(live, g.vmid); now != nil && (now["status"] == entry["status"] || entry["status"] == "unknown" || entry["status"] == "stopped") {
 			g.state, g.uptime = stateOf(now), time.Duration(now.Int("uptime"))*time.Second
+			if !g.isOff() {
+				g.uptime += time.Since(asked)
+			}
 			return nil
 		}
 	}

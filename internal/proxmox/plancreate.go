@@ -139,9 +139,12 @@ func (d *Driver) requireForCreate(ctx context.Context, spec machine.Spec) error 
 // checkVMID refuses an id that a stranger has. One of this project's machines
 // may be about to give it up, and the create itself is the judge of that.
 func (d *Driver) checkVMID(ctx context.Context, vmid int) error {
-	entries, err := d.resources(ctx, time.Now())
-	if err != nil || withID(entries, vmid) == nil {
-		return err
+	var entries []api.Object
+	for _, since := range []time.Time{lately(), time.Now()} {
+		var err error
+		if entries, err = d.resources(ctx, since); err != nil || withID(entries, vmid) == nil {
+			return err
+		}
 	}
 	// An imported machine has no marker, and was read by the refresh.
 	read := d.wasLoaded(vmid)

@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strconv"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/guestform/guestform/internal/machine"
 	"github.com/guestform/guestform/internal/proxmox/api"
 )
@@ -25,6 +27,8 @@ type update struct {
 	oldName string
 	// wantsAgent says that the seed installs the guest agent.
 	wantsAgent bool
+	// tidying deletes the seed's upload, beside the steps before the commit.
+	tidying errgroup.Group
 }
 
 // PlanUpdate implements machine.Machines.

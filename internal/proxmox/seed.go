@@ -187,15 +187,17 @@ func (u *update) uploadSeed(ctx context.Context) (remove func() error, err error
 	}
 	u.next.Seed, u.target.seed = record, inbox.name+":import/"+seedFile(u.g)
 	remove = func() error {
-		ctx, cancel := afterwards(ctx)
-		defer cancel()
-		return u.removeVolume(ctx, inbox, u.target.seed)
+		return u.onNode(context.WithoutCancel(ctx), inbox.node, func() error {
+			ctx, cancel := afterwards(ctx)
+			defer cancel()
+			return u.removeVolume(ctx, inbox, u.target.seed)
+		})
 	}
-	err = u.api.Upload(ctx, api.File{
+	file := api.File{
 		Node: inbox.node, Storage: inbox.name, Content: contentImports, Name: seedFile(u.g),
 		SHA256: fmt.Sprintf("%x", sha256.Sum256(iso)), Data: bytes.NewReader(iso), Size: int64(len(iso)),
-	})
-	if err != nil {
+	}
+	if err = u.onNode(ctx, inbox.node, func() error { return u.api.Upload(ctx, file) }); err != nil {
 		err = fmt.Errorf("cannot upload its cloud-init seed to storage %q: %w", inbox.name, err)
 	}
 	return remove, err

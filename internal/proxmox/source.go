@@ -119,7 +119,7 @@ func (d *Driver) fetch(ctx context.Context, req image.Request, subject string) (
 }
 
 func (d *Driver) locateTemplate(ctx context.Context, idOrName string, kind machine.Kind) (source, error) {
-	t, err := d.lookUp(ctx, idOrName, true)
+	t, err := d.original(templatePrefix+idOrName, func() (*guest, error) { return d.lookUp(ctx, idOrName, true) })
 	switch {
 	case errors.Is(err, machine.ErrNotFound):
 		return source{}, fmt.Errorf(`the cluster has no template %q: check its id or name, or use an image such as "debian:13"`, idOrName)

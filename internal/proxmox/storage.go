@@ -22,10 +22,6 @@ const (
 	contentArchives = "vztmpl"
 )
 
-// copyWidth is how many disks are made on one storage at once. Beyond it, tasks
-// only time out on the storage's lock.
-const copyWidth = 4
-
 // storage is a storage as one node sees it.
 type storage struct {
 	name, node, plugin string

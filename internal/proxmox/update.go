@@ -20,6 +20,7 @@ import (
 // making it again.
 func (d *Driver) Update(ctx context.Context, id string, spec machine.Spec) (done machine.Plan, err error) {
 	err = d.locks.hold(ctx, "guest "+id, func() error {
+		d.recent.changing(id)
 		g, _, err := d.observe(ctx, id, true)
 		if err != nil {
 			return err
@@ -57,9 +58,11 @@ func (u *update) run(ctx context.Context, fresh bool) error {
 		return err
 	}
 	defer leave()
-	return inTurn(ctx,
-		u.unprotect, u.leaveHA, u.quiesce, u.removeDisks, u.relocate, u.configure, u.guard, u.growDisks, u.emptyTrash, u.commit, u.changePool, u.powerOn, u.joinHA,
-	)
+	err = inTurn(ctx, u.unprotect, u.leaveHA, u.quiesce, u.removeDisks, u.relocate, u.configure, u.guard, u.growDisks, u.emptyTrash)
+	if err = errors.Join(err, u.tidying.Wait()); err != nil {
+		return err
+	}
+	return inTurn(ctx, u.commit, u.changePool, u.powerOn, u.joinHA)
 }
 
 // settle readies an existing guest for the change: it is woken, marked as this
@@ -153,12 +156,12 @@ func (u *update) emptyTrash(ctx context.Context) error {
 }
 
 // configure sends the hardware, and the seed with it.
-func (u *update) configure(ctx context.Context) (err error) {
+func (u *update) configure(ctx context.Context) error {
 	g := u.g
 	var trash []string
 	if u.reseed {
 		remove, failure := u.uploadSeed(ctx)
-		defer func() { err = errors.Join(err, remove()) }()
+		defer u.tidying.Go(remove)
 		if failure != nil {
 			return failure
 		}
@@ -168,14 +171,7 @@ func (u *update) configure(ctx context.Context) (err error) {
 	if u.firmware {
 		trash = append(trash, g.drive(efiKey).volume)
 	}
-	if u.store.name != "" {
-		leave, err := u.locks.enter(ctx, "storage "+u.store.scope(), copyWidth)
-		if err != nil {
-			return err
-		}
-		defer leave()
-	}
-	err = u.write(ctx, g, func(e *edit) {
+	compose := func(e *edit) {
 		if u.keys(e, g); len(e.keys()) == 0 {
 			return
 		}
@@ -191,7 +187,8 @@ func (u *update) configure(ctx context.Context) (err error) {
 				}
 			}
 		})
-	})
+	}
+	err := u.onStorage(ctx, u.store, allocating, func() error { return u.write(ctx, g, compose) })
 	if invalid := new(api.Error); errors.As(err, &invalid) && slices.ContainsFunc(u.raw, func(key string) bool { return invalid.Fields[key] != "" }) {
 		return machine.Argf("proxmox", "Proxmox does not take these keys: %w", err)
 	} else if err != nil {
@@ -235,11 +232,8 @@ func (u *update) commit(ctx context.Context) error {
 	if err := u.write(ctx, g, func(e *edit) { e.put("description", describe(u.notes(), m)) }); err != nil {
 		return fmt.Errorf("cannot update its marker: %w", err)
 	}
-	if u.rename {
-		u.listed.forget()
-		if !u.before.Incomplete {
-			u.cfg.Progress.Finish(u.oldName, "renamed to "+u.want.Name, true)
-		}
+	if u.recent.noteName(g); u.rename && !u.before.Incomplete {
+		u.cfg.Progress.Finish(u.oldName, "renamed to "+u.want.Name, true)
 	}
 	return nil
 }

@@ -15,6 +15,8 @@ import (
 // withGuest runs work on a guest that nothing else in this process is changing.
 func (d *Driver) withGuest(ctx context.Context, id string, work func(*guest) error) error {
 	return d.locks.hold(ctx, "guest "+id, func() error {
+		// It stays one that was made in no pool, and is no longer as it was then.
+		d.recent.recall(id)
 		g, err := d.load(ctx, id)
 		if err != nil {
 			return err
@@ -74,6 +76,9 @@ func (d *Driver) send(ctx context.Context, g *guest, e *edit) error {
 	}
 	if params["digest"] = g.config["digest"]; len(e.remove) > 0 {
 		params["delete"] = strings.Join(e.remove, ",")
+	}
+	if g.isTemplate() {
+		defer d.originals.forget()
 	}
 	method := http.MethodPut
 	if g.isVM() && slices.ContainsFunc(e.keys(), volumeKey.MatchString) {

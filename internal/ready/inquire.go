@@ -183,7 +183,7 @@ func (w *waiter) giveUp(what string) error {
 
 // reach waits for a condition short of the end of cloud-init.
 func (w *waiter) reach(ctx context.Context, what string, met func(context.Context) (bool, error)) error {
-	return w.until(ctx, what, func(ctx context.Context) (bool, error) {
+	err := w.until(ctx, what, func(ctx context.Context) (bool, error) {
 		ok, err := met(ctx)
 		// The agent's own error says why there is no address.
 		if q := &w.inquiry; !ok && err == nil && q.agent != nil && len(w.m.Addresses) == 0 && w.m.Kind != machine.Container && q.failure == nil {
@@ -193,6 +193,11 @@ func (w *waiter) reach(ctx context.Context, what string, met func(context.Contex
 		}
 		return ok, err
 	})
+	if err == nil && w.inquiry.agent != nil {
+		// The machine is ready all the same, and without the record a refresh asks it.
+		_ = w.inquiry.agent.NoteAddresses(ctx, w.m.ID)
+	}
+	return err
 }
 
 // container waits for the end of a container's set-up, where it reports that, and

@@ -26,7 +26,7 @@ func (t *guestType) creation(ctx context.Context, c *dialect.Call) (*change, err
 		source.Clone = &proxmox.Clone{VMID: id, Node: clone.Get("node_name").Text(), Linked: clone.Get("full").Raw == false, Storage: clone.Get("datastore_id").Text()}
 		var err error
 		// The driver explains an original that is missing, which the same apply may also make yet.
-		if original, err = pveguest.Driver(c).ReadGuest(ctx, proxmox.Ref{VMID: id, Kind: t.kind}); err != nil && !errors.Is(err, machine.ErrNotFound) {
+		if original, err = pveguest.Driver(c).FindOriginal(ctx, proxmox.Clone{VMID: id}, t.kind, ""); err != nil && !errors.Is(err, machine.ErrNotFound) {
 			return nil, machine.Argf("clone.0.vm_id", "cannot read the template, guest %d: %w", id, err)
 		} else if err == nil && planned.Get("unprivileged").Bool() && !original.Config.Bool("unprivileged") {
 			return nil, machine.Argf("unprivileged", "container %d is privileged, and so is each clone of it: clone an unprivileged one, or remove unprivileged", id)

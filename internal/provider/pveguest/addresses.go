@@ -3,8 +3,6 @@ package pveguest
 import (
 	"context"
 	"fmt"
-	"net/netip"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -18,6 +16,8 @@ const (
 	seenNote = "seen"
 	// addressLife is how long a refresh trusts the addresses that a guest gave since it booted.
 	addressLife = 10 * time.Minute
+	// rounding is what an uptime and that note, both in whole seconds, may be off by together.
+	rounding = 2 * time.Second
 )
 
 // HasAgent reports whether a VM's agent option is on.
@@ -27,7 +27,7 @@ func HasAgent(g proxmox.Guest) bool { return g.Value("agent").Bool("enabled") }
 // state's are to stand: they are recent, or it has some and the guest does not answer.
 func Glance(ctx context.Context, c *dialect.Call, g proxmox.Guest, hasSome bool) (interfaces []proxmox.Interface, news bool) {
 	seen, _ := strconv.ParseInt(c.Private.Notes[seenNote], 10, 64) // never, if there is no note
-	if time.Since(time.Unix(seen, 0)) < min(g.Uptime, addressLife) {
+	if time.Since(time.Unix(seen, 0)) < min(g.Uptime+rounding, addressLife) {
 		return nil, false
 	}
 	interfaces, err := Driver(c).Interfaces(ctx, g)
@@ -47,9 +47,7 @@ func Await(ctx context.Context, c *dialect.Call, g proxmox.Guest, wait proxmox.A
 // NoteAddresses records that the state now holds this answer. Only a complete one is trusted for a while.
 func NoteAddresses(c *dialect.Call, interfaces []proxmox.Interface) {
 	delete(c.Private.Notes, seenNote)
-	if slices.ContainsFunc(interfaces, func(nic proxmox.Interface) bool {
-		return slices.ContainsFunc(nic.Addresses, func(p netip.Prefix) bool { return p.Addr().Is4() && p.Addr().IsGlobalUnicast() })
-	}) {
+	if (proxmox.AddressWait{IPv4: true}).MetBy(interfaces) {
 		c.Private.Notes[seenNote] = fmt.Sprint(time.Now().Unix())
 	}
 }

@@ -17,6 +17,7 @@ import (
 	"net/url"
 	"strconv"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 	"unicode"
@@ -28,6 +29,8 @@ const (
 	// replyTimeout is well past the 30 s after which the server's proxy gives up.
 	replyTimeout = 90 * time.Second
 	maxReply     = 64 << 20
+	// maxConnections keeps requests waiting here, where they cannot time out, and not before a node's few workers.
+	maxConnections = 16
 
 	byteOrderMark = "\ufeff"
 )
@@ -64,6 +67,10 @@ type Client struct {
 	http    *http.Client
 	login   *login
 	delay   time.Duration
+
+	mu sync.Mutex
+	// lookouts are by node.
+	lookouts map[string]*lookout
 }
 
 // Params are the parameters of a request. Booleans are "0" and "1": see Flag.
@@ -79,7 +86,7 @@ func (p Params) encode() string {
 
 // New checks cfg and returns a client that has not connected yet.
 func New(cfg Config) (*Client, error) {
-	c := &Client{delay: cfg.RetryDelay}
+	c := &Client{delay: cfg.RetryDelay, lookouts: map[string]*lookout{}}
 	if c.delay <= 0 {
 		c.delay = 50 * time.Millisecond
 	}
@@ -93,7 +100,7 @@ func New(cfg Config) (*Client, error) {
 	if len(c.endpoints) == 0 {
 		return nil, errors.New(`no Proxmox address is set: set url or GUESTFORM_URL to one such as "https://pve1:8006"`)
 	}
-	trust, err := tlsConfig(cfg)
+	trust, err := cfg.TLS()
 	if err != nil {
 		return nil, err
 	}
@@ -106,7 +113,8 @@ func New(cfg Config) (*Client, error) {
 		TLSClientConfig:       trust,
 		TLSHandshakeTimeout:   15 * time.Second,
 		ResponseHeaderTimeout: replyTimeout,
-		MaxIdleConnsPerHost:   32,
+		MaxConnsPerHost:       maxConnections,
+		MaxIdleConnsPerHost:   maxConnections,
 		// The server hangs up after 5 idle seconds. A write that crossed its
 		// goodbye would have an unknown outcome.
 		IdleConnTimeout: 3 * time.Second,

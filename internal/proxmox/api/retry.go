@@ -27,12 +27,17 @@ type Backoff struct{ next, limit time.Duration }
 // Backoff returns pauses that start at the client's retry delay.
 func (c *Client) Backoff() *Backoff { return &Backoff{next: c.delay, limit: longestPause * c.delay} }
 
-// Wait pauses, and returns ctx's error if that ends first. The pauses vary, so
-// that callers which collided once do not collide again.
-func (b *Backoff) Wait(ctx context.Context) error {
-	timer := time.NewTimer(b.next*3/4 + rand.N(b.next/2+1))
-	defer timer.Stop()
+// draw returns the next pause. They vary, so that callers which collided once do not collide again.
+func (b *Backoff) draw() time.Duration {
+	pause := b.next*3/4 + rand.N(b.next/2+1)
 	b.next = min(b.next*3/2, b.limit)
+	return pause
+}
+
+// Wait pauses, and returns ctx's error if that ends first.
+func (b *Backoff) Wait(ctx context.Context) error {
+	timer := time.NewTimer(b.draw())
+	defer timer.Stop()
 	select {
 	case <-ctx.Done():
 		return ctx.Err()

@@ -58,23 +58,16 @@ func (c *Client) Wait(ctx context.Context, task Task) error {
 	if task == "" {
 		return nil
 	}
-	for pause := c.Backoff(); ; {
-		err := pause.Wait(ctx)
-		var status Object
-		if err == nil {
-			status, err = Get[Object](ctx, c, Path("nodes", task.Node(), "tasks", string(task), "status"), nil)
-		}
-		switch exit := status["exitstatus"]; {
-		case err != nil:
-			return &Error{Kind: Uncertain, cause: err, Message: fmt.Sprintf("stopped watching task %s on node %s, which may still be running: %v", task.Type(), task.Node(), err)}
-		case status["status"] == "running":
-		case exit == "OK", strings.HasPrefix(exit, "WARNINGS"):
-			return nil
-		default:
-			return c.taskError(ctx, task, exit)
-		}
+	exit, err := c.exitOf(ctx, task)
+	if err != nil {
+		return &Error{Kind: Uncertain, cause: err, Message: fmt.Sprintf("stopped watching task %s on node %s, which may still be running: %v", task.Type(), task.Node(), err)}
+	} else if !succeeded(exit) {
+		return c.taskError(ctx, task, exit)
 	}
+	return nil
 }
+
+func succeeded(exit string) bool { return exit == "OK" || strings.HasPrefix(exit, "WARNINGS") }
 
 // Log returns the lines that a task has written.
 func (c *Client) Log(ctx context.Context, task Task) ([]string, error) {

@@ -13,7 +13,8 @@ import (
 	"strings"
 )
 
-func tlsConfig(cfg Config) (*tls.Config, error) {
+// TLS returns the settings that trust what cfg says to.
+func (cfg Config) TLS() (*tls.Config, error) {
 	trust := &tls.Config{MinVersion: max(tls.VersionTLS12, cfg.MinTLS), ClientSessionCache: tls.NewLRUClientSessionCache(0)}
 	switch {
 	case cfg.Insecure && (cfg.CAFile != "" || cfg.Fingerprint != ""), cfg.CAFile != "" && cfg.Fingerprint != "":
