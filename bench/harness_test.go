@@ -21,7 +21,13 @@ const page = "../docs/performance.md"
 
 func TestMain(m *testing.M) {
 	// With no benchmark to run, nothing needs the sandbox.
-	if flag.Parse(); flag.Lookup("test.bench").Value.String() != "" {
+	if flag.Parse(); flag.Lookup("test.bench").Value.String() != "" && realCluster() != "" {
+		// The sandbox has no route to a real cluster, and the other benchmarks need the sandbox.
+		_ = flag.Set("test.bench", "^BenchmarkProxmoxFleet$")
+		if binary, err := built(); err == nil {
+			defer os.RemoveAll(filepath.Dir(binary))
+		}
+	} else if flag.Lookup("test.bench").Value.String() != "" {
 		testbed.Main(m)
 	}
 	m.Run()
