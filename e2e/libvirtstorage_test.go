@@ -116,8 +116,8 @@ func TestLibvirtStorageChangesInPlaceOrNotAtAll(t *testing.T) {
 		image := testbed.BlankImage(t, 1<<30)
 		write(l, image, 2, "a long first greeting", "")
 		l.apply()
-		disk := l.daemon.HostPath(storeDir + "/disk.qcow2")
-		l.exec("qemu-io", "-c", "write -P 7 1M 64k", disk).exits(0)
+		disk := "driver=qcow2,backing=,file.filename=" + l.daemon.HostPath(storeDir + "/disk.qcow2")
+		l.exec("qemu-io", "-c", "write -P 7 1M 64k", "--image-opts", disk).exits(0)
 
 		// Neither the source nor the temporary folder is needed again.
 		if err := os.Remove(image); err != nil {
@@ -126,7 +126,7 @@ func TestLibvirtStorageChangesInPlaceOrNotAtAll(t *testing.T) {
 		l.env = append(l.env, "TMPDIR="+shortTempDir(t))
 		write(l, image, 3, "second", "")
 		l.converge().says("0 to add", "0 to destroy", "will not run the new seed", `instance-id stays "nocloud"`, "will not run the new content")
-		l.exec("qemu-io", "-c", "read -P 7 1M 64k", "-c", "read -P 0 3071M 1M", "--image-opts", "driver=qcow2,backing=,file.filename="+disk).exits(0)
+		l.exec("qemu-io", "-c", "read -P 7 1M 64k", "-c", "read -P 0 3071M 1M", "--image-opts", disk).exits(0)
 		equal(t, "user-data", seedIn(l, storeDir+"/init.iso").UserData, "#cloud-config\nfinal_message: second\n")
 		equal(t, "ignition", string(must(os.ReadFile(l.daemon.HostPath(storeDir+"/ign.json")))), `{"say":"second"}`)
 
