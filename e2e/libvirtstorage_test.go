@@ -116,7 +116,7 @@ func TestLibvirtStorageChangesInPlaceOrNotAtAll(t *testing.T) {
 		image := testbed.BlankImage(t, 1<<30)
 		write(l, image, 2, "a long first greeting", "")
 		l.apply()
-		disk := "driver=qcow2,backing=,file.filename=" + l.daemon.HostPath(storeDir + "/disk.qcow2")
+		disk := "driver=qcow2,backing=,file.filename=" + l.daemon.HostPath(storeDir+"/disk.qcow2")
 		l.exec("qemu-io", "-c", "write -P 7 1M 64k", "--image-opts", disk).exits(0)
 
 		// Neither the source nor the temporary folder is needed again.
@@ -220,5 +220,52 @@ func TestFiftySeedsAreWhole(t *testing.T) {
 		}
 		l.destroy()
 		equal(t, "volumes left", len(must(os.ReadDir(l.daemon.HostPath("/var/lib/libvirt/images")))), 0)
+	})
+}
+
+// guestWith returns a running domain of a line with the seed, and with these volumes as its disks.
+func guestWith(line string, volumes ...string) string {
+	var disks string
+	for i, volume := range volumes {
+		if line == "0.8" {
+			disks += fmt.Sprintf("disk { volume_id = libvirt_volume.%s.id }\n", volume)
+			continue
+		}
+		disks += fmt.Sprintf(`{ driver = { type = "qcow2" }, source = { volume = { pool = "store", volume = libvirt_volume.%s.name } }, target = { dev = "vd%c" } },`+"\n", volume, 'a'+i)
+	}
+	if line == "0.8" {
+		return "resource \"libvirt_domain\" \"vm\" {\nname = \"vm\"\ntype = \"qemu\"\nmemory = 128\ncloudinit = libvirt_cloudinit_disk.init.id\n" + disks + "}\n"
+	}
+	return domain09("vm", "running = true\ndevices = { disks = [\n"+disks+
+		`{ device = "cdrom", source = { file = { file = libvirt_volume.init.path } }, target = { dev = "hdd", bus = "ide" } }] }`)
+}
+
+func TestLibvirtStorageUnderTheProjectsOwnGuest(t *testing.T) {
+	onlyIfLong(t)
+	t.Parallel()
+	onBothLines(t, func(t *testing.T, l *lab, line string, write storageFiles) {
+		image := testbed.BlankImage(t, 1<<30)
+		extra := "resource \"libvirt_volume\" \"extra\" {\nname = \"extra\"\npool = libvirt_pool.p.name\n" +
+			map[string]string{"0.8": "size = 1048576", "0.9": "capacity = 1048576\ntarget = { format = { type = \"qcow2\" } }"}[line] + "\n}\n"
+		write(l, image, 2, "hello", extra+guestWith(line, "disk", "extra"))
+		l.apply()
+		uuid, run := l.virsh("domuuid vm"), l.virsh("domid vm")
+
+		write(l, image, 3, "again", extra+guestWith(line, "disk", "extra"))
+		l.converge().says("0 to add", "0 to destroy").omits("libvirt_domain.vm will be", "may still see")
+		equal(t, "its run", l.virsh("domid vm"), run)
+
+		l.converge("-replace=libvirt_volume.disk").says(`machine "vm"`, "restart")
+		equal(t, "its state", strings.TrimSpace(l.virsh("domstate vm")), "running")
+
+		if line == "0.9" {
+			write(l, image, 3, "again", strings.ReplaceAll(guestWith(line, "disk", "extra"), "libvirt_volume.extra.name", `"extra"`))
+			l.refuses(`machine "vm" still has it`)
+		}
+		write(l, testbed.BlankImage(t, 1<<29), 3, "again", guestWith(line, "disk"))
+		l.converge("-allow-data-loss")
+		equal(t, "its state", strings.TrimSpace(l.virsh("domstate vm")), "running")
+		equal(t, "its id", l.virsh("domuuid vm"), uuid)
+		l.destroy()
 	})
 }

@@ -42,8 +42,8 @@ func (d *Driver) PlanPoolVolume(ctx context.Context, ch VolumeChange) (VolumePla
 	if err != nil {
 		return VolumePlan{}, err
 	} else if ch.ID == (VolumeID{}) {
-		holder, err := c.planNewVolume(ctx, ch)
-		return VolumePlan{Plan: machine.Plan{Holder: holder}}, err
+		plan, err := c.planNewVolume(ctx, ch)
+		return VolumePlan{Plan: plan}, err
 	}
 	have, err := d.ReadPoolVolume(ctx, ch.ID)
 	if err != nil {
@@ -53,32 +53,49 @@ func (d *Driver) PlanPoolVolume(ctx context.Context, ch VolumeChange) (VolumePla
 }
 
 // planNewVolume passes over a pool, a base or a file that is missing: the same apply may make it.
-func (c *conn) planNewVolume(ctx context.Context, ch VolumeChange) (holder *machine.NameTakenError, err error) {
+func (c *conn) planNewVolume(ctx context.Context, ch VolumeChange) (plan machine.Plan, err error) {
 	want := ch.Want
 	if err := checkVolumeSpec(ch); err != nil {
+		return plan, err
+	} else if plan.Holder, err = c.volumeHolder(ctx, ch); err != nil {
+		return plan, err
+	}
+	if want.Base.Key != "" {
+		if _, _, err := c.backingOf(ctx, want); !errors.Is(err, errNoBase) {
+			return plan, err
+		}
+	}
+	if want.Source == "" || want.Seed {
+		return plan, nil
+	}
+	file, opened, err := c.cfg.Images.PeekAsIs(want.Source)
+	switch {
+	case opened:
+		defer file.Close()
+		return plan, checkContent(want, file.Format, size.Bytes(file.VirtualSize))
+	case err == nil:
+	case strings.Contains(want.Source, "://") && !strings.HasPrefix(want.Source, "file://"):
+		return plan, &machine.ArgError{Arg: VolumeSource, Err: err}
+	default:
+		plan.Notef("The source of a volume is not ready", "Volume %q fails unless the apply first makes its source, which is read on this computer: %s.", want.Name, err)
+	}
+	return plan, nil
+}
+
+// volumeHolder returns the error for a name that a create could not take, or nil.
+func (c *conn) volumeHolder(ctx context.Context, ch VolumeChange) (*machine.NameTakenError, error) {
+	var v PoolVolume
+	if p, err := c.lookupPool(ch.Want.Pool); err == nil && p.active && ch.Want.Name != "" {
+		if handle, found, _ := c.listed(p, ch.Want.Name); found {
+			v, _ = c.describePoolVolume(handle) // the create looks again
+		}
+	}
+	if v.Key == "" {
+		return nil, nil
+	} else if fate, err := c.judgeLeftover(ctx, v, ch.Want, len(ch.Open) > 0); err != nil || fate != strangers {
 		return nil, err
 	}
-	if p, err := c.lookupPool(want.Pool); err == nil && p.active && want.Name != "" {
-		if handle, found, _ := c.listed(p, want.Name); found {
-			if v, err := c.describePoolVolume(handle); err == nil {
-				if fate, err := c.judgeLeftover(ctx, v, want, len(ch.Open) > 0); err != nil {
-					return nil, err
-				} else if fate == strangers {
-					holder = c.holderOf(v)
-				}
-			}
-		}
-	}
-	if want.Source != "" && !want.Seed {
-		file, opened, err := c.cfg.Images.PeekAsIs(want.Source)
-		if opened {
-			defer file.Close()
-			return holder, checkContent(want, file.Format, size.Bytes(file.VirtualSize))
-		} else if strings.Contains(want.Source, "://") && !strings.HasPrefix(want.Source, "file://") && err != nil {
-			return holder, &machine.ArgError{Arg: VolumeSource, Err: err}
-		}
-	}
-	return holder, nil
+	return c.holderOf(v), nil
 }
 
 func (c *conn) holderOf(v PoolVolume) *machine.NameTakenError {
@@ -245,14 +262,15 @@ func UnitOf(unit string) (size.Bytes, error) {
 	return scale, nil
 }
 
+var errNoBase = errors.New("no running pool has its base")
+
 // backingOf returns the file that want is an overlay on, and the size of the disk in it if that can be told.
 func (c *conn) backingOf(ctx context.Context, want VolumeSpec) (diskFile, size.Bytes, error) {
 	base, err := c.findPoolVolume(ctx, want.Base)
 	if errors.Is(err, machine.ErrNotFound) && path.IsAbs(want.Base.Key) && want.BaseFormat != "" {
 		return diskFile{path: want.Base.Key, format: want.BaseFormat}, 0, nil
 	} else if errors.Is(err, machine.ErrNotFound) {
-		return diskFile{}, 0, machine.Argf(VolumeBase, "no running pool of %s has its base %s: name a volume that `virsh vol-list POOL` shows",
-			c.URL(), cmp.Or(want.Base.Key, want.Base.Pool+"/"+want.Base.Name))
+		return diskFile{}, 0, machine.Argf(VolumeBase, "%w %s: name a volume that `virsh vol-list POOL` shows", errNoBase, cmp.Or(want.Base.Key, want.Base.Pool+"/"+want.Base.Name))
 	} else if err != nil {
 		return diskFile{}, 0, err
 	}

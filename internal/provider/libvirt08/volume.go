@@ -28,8 +28,9 @@ func volume() *dialect.Resource {
 			"name": dialect.String().Required().ForceNew(), "pool": dialect.String().Default("default").ForceNew(),
 			"source": dialect.String().Note("Can be combined with `size`."), "format": dialect.String().Computed(),
 			"size":           dialect.Int().Computed().Note("Grows in place, and never shrinks."),
-			"base_volume_id": dialect.String(), "base_volume_name": dialect.String(), "base_volume_pool": dialect.String(),
-			"xml": virtshared.XMLBlock(),
+			"base_volume_id": dialect.String(), "base_volume_name": dialect.String(),
+			"base_volume_pool": dialect.String().Note("Says only where `base_volume_name` is."),
+			"xml":              virtshared.XMLBlock(),
 		},
 		Storage: virtshared.VolumeType(func(v dialect.Values) dialect.Stored {
 			return dialect.Stored{ID: v.Text("id"), Pool: v.Text("pool"), Name: v.Text("name"), Size: size.Bytes(v.Int("size")), Data: true}
