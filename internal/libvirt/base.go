@@ -144,7 +144,15 @@ func (c *conn) locate(ctx context.Context, req image.Request, fetch bool, subjec
 // hypervisor has it. The caller holds c.bases.
 func (c *conn) ensureBase(ctx context.Context, p pool, img located, subject string) (base, error) {
 	c.cfg.Progress.Step(subject, "preparing the base image")
-	defer c.locks.lock("base " + img.digest)()
+	// A fleet's machines look side by side. Only an upload keeps the others out.
+	lock := c.locks.get("base " + img.digest)
+	lock.RLock()
+	b, found, err := c.findBase(ctx, img.digest)
+	if lock.RUnlock(); found || err != nil {
+		return b, err
+	}
+	lock.Lock()
+	defer lock.Unlock()
 	for {
 		if b, found, err := c.findBase(ctx, img.digest); found || err != nil {
 			return b, err

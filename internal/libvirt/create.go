@@ -73,7 +73,7 @@ func (d *Driver) PlanCreate(ctx context.Context, spec machine.Spec, hints machin
 
 // checkCreate returns every fault of spec but those of its image.
 func (c *conn) checkCreate(ctx context.Context, spec machine.Spec, hints machine.Hints) (b blueprint, err error) {
-	b.Boots = spec.Running
+	c, b.Boots = c.checking(), spec.Running
 	var faults machine.Faults
 	faults.Add(c.checkForeign(&b.Plan, spec))
 	if spec.Name != "" && !faults.Add(checkName(spec.Name)) {

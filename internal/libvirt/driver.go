@@ -69,6 +69,8 @@ type conn struct {
 	host host
 	// containers says that rpc leads to the LXC driver.
 	containers bool
+	// networks, if not nil, keeps those that have been looked up: see checking.
+	networks map[string]network
 }
 
 // New returns a driver that has not connected yet.
@@ -148,17 +150,17 @@ func (d *Driver) notify(subject, text string) {
 // keyedMutex is one lock per name.
 type keyedMutex struct {
 	mu    sync.Mutex
-	locks map[string]*sync.Mutex
+	locks map[string]*sync.RWMutex
 }
 
-func (k *keyedMutex) get(key string) *sync.Mutex {
+func (k *keyedMutex) get(key string) *sync.RWMutex {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	if k.locks == nil {
-		k.locks = map[string]*sync.Mutex{}
+		k.locks = map[string]*sync.RWMutex{}
 	}
 	if k.locks[key] == nil {
-		k.locks[key] = new(sync.Mutex)
+		k.locks[key] = new(sync.RWMutex)
 	}
 	return k.locks[key]
 }

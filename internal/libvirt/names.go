@@ -94,7 +94,10 @@ func (n network) lacksReservation(address netip.Addr, mac string) bool {
 // placeNames gives g an entry on each of its networks, and none on any other.
 func (c *conn) placeNames(ctx context.Context, g *guest, posts []post) error {
 	posts = slices.DeleteFunc(slices.Clone(posts), func(p post) bool { return !p.named(g) })
-	if err := c.dropNames(ctx, g.id(), posts); err != nil {
+	if len(posts) == 0 && g.marker.Incomplete {
+		// A machine that is being made has no entry to drop.
+		return nil
+	} else if err := c.dropNames(ctx, g.id(), posts); err != nil {
 		return err
 	}
 	defer c.locks.lock(networksLock)()

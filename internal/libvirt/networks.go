@@ -47,7 +47,17 @@ func (c *conn) describeNetwork(handle virt.Network) (network, error) {
 	return n, err
 }
 
+// checking returns c for one run of checks, which change nothing and so need each network once.
+func (c *conn) checking() *conn {
+	once := *c
+	once.networks = map[string]network{}
+	return &once
+}
+
 func (c *conn) lookupNetwork(uuidOrName string) (network, error) {
+	if n, seen := c.networks[uuidOrName]; seen {
+		return n, nil
+	}
 	var handle virt.Network
 	id, err := uuid.Parse(uuidOrName)
 	if err == nil {
@@ -64,6 +74,8 @@ func (c *conn) lookupNetwork(uuidOrName string) (network, error) {
 	}
 	if err != nil {
 		return n, fmt.Errorf("network %q on %s: %w", uuidOrName, c.URL(), err)
+	} else if c.networks != nil {
+		c.networks[uuidOrName] = n
 	}
 	return n, nil
 }
