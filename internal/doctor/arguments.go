@@ -21,12 +21,6 @@ func vocabularyOf(dialect project.Dialect) vocabulary {
 	if p := dialects.Of(dialect); p != nil {
 		return declaredArguments(p)
 	}
-	switch dialect {
-	case project.Libvirt08:
-		return libvirt08Arguments()
-	case project.Libvirt09:
-		return libvirt09Arguments()
-	}
 	return nil
 }
 
@@ -75,6 +69,14 @@ func (e *exam) checkArguments(r *project.Resource) {
 			if foreign = append(foreign, name); first.File == "" || v.At.Line < first.Line {
 				first = v.At
 			}
+		case dialect == project.Libvirt09 && len(path) > 1:
+			// These are keys of objects, of which the engine hands a provider only those that it knows.
+			fix := "Remove it."
+			if meant := slipFor(name, names); meant != "" {
+				fix = fmt.Sprintf("Write %s, or remove it.", meant)
+			}
+			e.explained[v.At] = true
+			e.add(Warning, UnknownArgument, v.At, fmt.Sprintf("%s has no argument %s, and the engine drops it without a word.", r.Type, strings.Join(path, ".")), fix)
 		case slipFor(name, names) != "":
 			e.explained[v.At] = true
 			e.add(Error, UnknownArgument, v.At, fmt.Sprintf("%s has no argument %s.", r.Type, strings.Join(path, ".")), fmt.Sprintf("Write %s.", slipFor(name, names)))

@@ -271,7 +271,7 @@ func (d daemon) checkEFI() {
 	const lastThatDrops = 9_000_999
 	for _, r := range d.managed("domain") {
 		if firmware := r.Get("os", "firmware"); firmware.String() == "efi" && d.Version <= lastThatDrops {
-			d.add(Warning, EFIReadBack, firmware.At,
+			d.onlyUpstream(EFIReadBack, firmware.At,
 				fmt.Sprintf(`libvirt %s leaves firmware = "efi" out when it gives a domain back, and dmacvicar/libvirt then fails with "inconsistent result".`, d.Release()),
 				"Upgrade libvirt, or name the firmware's files with os.loader and os.nv_ram in place of firmware and firmware_info.")
 		}

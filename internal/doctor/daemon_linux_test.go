@@ -92,7 +92,7 @@ func TestKVMAndFirmware(t *testing.T) {
 		"absent":          {want: []string{":0 warning kvm"}},
 		"absent, asked":   {accelerator: libvirt.KVM, want: []string{":0 error kvm"}},
 		"absent, allowed": {accelerator: libvirt.Emulation},
-		"EFI on 9.0":      {config: efi, facts: libvirt.Checkup{HardwareKVM: true, Version: 9_000_000}, want: []string{"main.tf:1 warning efi-read-back"}},
+		"EFI on 9.0":      {config: efi, facts: libvirt.Checkup{HardwareKVM: true, Version: 9_000_000}, want: []string{"main.tf:1 info efi-read-back"}},
 		"EFI on 10":       {config: efi, facts: libvirt.Checkup{HardwareKVM: true, Version: 10_000_000}},
 	} {
 		config, err := project.Evaluate(tree{"main.tf": c.config}.write(t))

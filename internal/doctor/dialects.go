@@ -34,6 +34,11 @@ func (e *exam) checkSupport() {
 	}
 }
 
+// onlyUpstream reports a trap that the real provider has, and guestform in its place has not.
+func (e *exam) onlyUpstream(code Code, at project.Position, message, fix string) {
+	e.add(Info, code, at, message, "None is needed under guestform. With the real provider, "+strings.ToLower(fix[:1])+fix[1:])
+}
+
 // declaredArguments returns the vocabulary of a dialect that guestform serves.
 func declaredArguments(p *dialect.Provider) vocabulary {
 	v := vocabulary{}

@@ -132,7 +132,7 @@ resource "libvirt_domain" "vm" { ⟪warning cpu-model⟫
 }
 data "libvirt_domain_interface_addresses" "vm" {
   provider = kvm
-  domain   = libvirt_domain.vm.id ⟪warning address-wait⟫
+  domain   = libvirt_domain.vm.id ⟪info address-wait⟫
 }`,
 		},
 		"libvirt 0.9 with images that cannot cope": {"main.tf": usesLibvirt09 + `resource "libvirt_volume" "base" {
@@ -150,7 +150,7 @@ resource "libvirt_domain" "rocky" {
   cpu    = { model = "⟦qemu64¦Haswell⟧" } ⟪error cpu-model⟫
   os = {
     firmware      = "efi"
-    firmware_info = { features = ⟦reverse¦tolist⟧([{ name = "enrolled-keys" }, { name = "secure-boot" }]) } ⟪warning firmware-order⟫
+    firmware_info = { features = ⟦reverse¦tolist⟧([{ name = "enrolled-keys" }, { name = "secure-boot" }]) } ⟪info firmware-order⟫
   }
   devices = { disks = [{ source = { volume = { volume = "top" } }, driver = { type = "⟦raw¦qcow2⟧" } }] } ⟪error disk-driver⟫
 }
@@ -200,7 +200,7 @@ resource "libvirt_cloudinit_disk" "old" { network_config = data.template_file.ol
 		},
 		"libvirt 0.8": {"main.tf": usesLibvirt08 + `resource "libvirt_volume" "a" {
   source = "base.img"
-  size   = ⟦10737418240¦null⟧ ⟪error source-and-size⟫
+  size   = ⟦10737418240¦null⟧ ⟪info source-and-size⟫
 }
 resource "libvirt_cloudinit_disk" "a" {
   user_data = "⟦¦#cloud-config\n⟧hostname: a\n" ⟪error cloud-init⟫

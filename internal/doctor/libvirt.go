@@ -56,7 +56,7 @@ func (e *exam) checkVolume(r *project.Resource, newer bool) {
 		e.add(worse(overlay), SizeUnit, bytes.At, fmt.Sprintf("%s is %s bytes large.", r.Block(), bytes), setAt(bytes, fmt.Sprintf("Write %s * 1024 * 1024 * 1024 if GiB are meant.", bytes)))
 	}
 	if !newer && n > 0 && isGiven(r.Get("source")) {
-		e.add(Error, SourceAndSize, bytes.At, fmt.Sprintf("%s sets both source and size, which dmacvicar/libvirt refuses.", r.Block()),
+		e.onlyUpstream(SourceAndSize, bytes.At, fmt.Sprintf("%s sets both source and size, which dmacvicar/libvirt refuses.", r.Block()),
 			"Keep source on a volume of its own, and give this one size and base_volume_id = that volume's id.")
 	}
 }
@@ -114,7 +114,7 @@ func (e *exam) checkFirmware(r *project.Resource) {
 		names = append(names, name)
 	}
 	if !slices.IsSorted(names) {
-		e.add(Warning, FirmwareOrder, system.Get("firmware_info", "features").At,
+		e.onlyUpstream(FirmwareOrder, system.Get("firmware_info", "features").At,
 			fmt.Sprintf(`libvirt gives the firmware features of %s back in another order, and dmacvicar/libvirt then fails with "inconsistent result".`, r.Block()),
 			"List them by name: enrolled-keys before secure-boot.")
 	}
@@ -237,7 +237,7 @@ func (e *exam) checkAddressSource(data *project.Resource) {
 		}
 		nics := domain.Get("devices").Each("interfaces")
 		if len(nics) > 0 && !slices.ContainsFunc(nics, func(nic project.Value) bool { return nic.Get("wait_for_ip").IsSet() }) {
-			e.add(Warning, AddressWait, named.At, fmt.Sprintf("%s is read as soon as %s starts, so it has no address after the first apply.", data.Block(), domain.Block()),
+			e.onlyUpstream(AddressWait, named.At, fmt.Sprintf("dmacvicar/libvirt reads %s as soon as %s starts, and so has no address after the first apply.", data.Block(), domain.Block()),
 				fmt.Sprintf(`Add wait_for_ip = { source = "lease" } to the interface at %s.`, nics[0].At))
 		}
 	}

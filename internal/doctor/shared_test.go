@@ -24,7 +24,7 @@ func shared(t *testing.T, path string) string {
 func TestTutorials(t *testing.T) {
 	for folder, want := range map[string]string{
 		"bpg-fleet": "agent-timeout cloud-init-slot ignore-changes", "bpg-snippets": "cloud-init", "bpg-vyos": "ssh-key snippet-ssh",
-		"libvirt-0.8": "source-and-size", "libvirt-0.9": "sata-seed address-wait", "libvirt-0.9-count": "cpu-model sata-seed address-wait",
+		"libvirt-0.8": "source-and-size", "libvirt-0.9": "sata-seed unknown-argument unknown-argument unknown-argument address-wait", "libvirt-0.9-count": "cpu-model sata-seed unknown-argument unknown-argument unknown-argument address-wait",
 		"telmate-lxc": "", "telmate-vms": "ssh-key ssh-key",
 	} {
 		var codes []string

@@ -14,6 +14,7 @@ import (
 
 	"github.com/hashicorp/terraform-plugin-sdk/v2/helper/schema"
 
+	"github.com/guestform/guestform/internal/cloudinit"
 	"github.com/guestform/guestform/internal/libvirt"
 	"github.com/guestform/guestform/internal/machine"
 	"github.com/guestform/guestform/internal/provider/dialect"
@@ -28,6 +29,14 @@ func domainType(cpuIsMap bool) *dialect.Resource {
 		Names: []string{"libvirt_domain"}, Fields: domainFields(cpuIsMap), Timeouts: &schema.ResourceTimeout{Create: new(defaultLeaseTimeout)},
 		Guest: &dialect.GuestType{
 			Kind: machine.VM, View: viewDomain, Touch: "emulator", KeepsDisks: true, UniqueName: true, ImportID: func(_, id string) string { return id },
+			Login: func(domain dialect.Values, others func(string) []dialect.Values) string {
+				for _, seed := range others("libvirt_cloudinit_disk") {
+					if seed.Text("id") == domain.Text("cloudinit") {
+						return cloudinit.LoginUser(seed.Text("user_data"))
+					}
+				}
+				return ""
+			},
 			Identify: func(ctx context.Context, driver machine.Driver, v dialect.Values) (string, error) {
 				dom, err := driver.(*libvirt.Driver).ReadDomain(ctx, v.Text("id"))
 				return dom.ID, err

@@ -30,6 +30,7 @@ func domain() *dialect.Resource {
 		Names: []string{"libvirt_domain"}, Fields: domainFields(d.model),
 		Guest: &dialect.GuestType{
 			Kind: machine.VM, View: viewDomain, Touch: "id", Identify: identifyDomain, ImportID: func(_, id string) string { return id },
+			KeepsDisks: true, UniqueName: true, Login: login,
 		},
 		Plain: &dialect.Plain{
 			Validate: d.validate, Customize: d.customize, Same: d.same, Plan: d.plan,
