@@ -70,12 +70,13 @@ func (l *lab) shows(command string, phrases ...string) {
 	}
 }
 
-func (l *lab) drives(name string) (drives string) {
+func (l *lab) drives(name string) string {
 	l.t.Helper()
+	var drives []string
 	for row := range strings.Lines(l.virsh("domblklist", name)) {
-		drives += " " + strings.ReplaceAll(flat(row), " "+oldPool, "=")
+		drives = append(drives, strings.Join(strings.Fields(strings.ReplaceAll(row, oldPool, "")), "="))
 	}
-	return strings.TrimSpace(drives)
+	return strings.Join(drives, " ")
 }
 
 // leaseSoon has the network default lend an address to the first NIC of a domain a moment after that
@@ -146,7 +147,7 @@ func TestLibvirt08StylesheetsEditsAreNoDrift(t *testing.T) {
 	o.converge()
 	id := o.domain("vm").UUID
 	o.shows("dumpxml vm", "81920", "host-model", "!type='volume'")
-	equal(t, "the disks", o.drives("vm"), "vda=a vdz=c sdz=seed.iso")
+	equal(t, "the disks", o.drives("vm"), "vda=a sdz=seed.iso vdz=c")
 	if long() {
 		state := o.stateText()
 		o.lose("terraform.tfstate")
@@ -200,6 +201,9 @@ func TestLibvirt08DomainThatDoesNotStartIsInState(t *testing.T) {
 		equal(t, "the domains", o.virsh("list --all --name"), "")
 		o.declare("machine = \"q36\"\n" + nested("disk", "") + nested("network_interface", "") + nested("network_interface", `network_name = "a"; addresses = ["10.0.0.1/24"]`))
 		o.try("plan").exits(1).says(`no machine type "q36"`, "disk has no source", "connected to nothing", "no prefix length")
+		static := nested("network_interface", `network_name = "a"; addresses = ["10.0.0.7"]`)
+		o.declare(static, oldDomain("twin", static))
+		o.try("plan").exits(1).says("10.0.0.7", "libvirt_domain.twin")
 	}
 }
 
@@ -215,7 +219,7 @@ func TestLibvirt08EveryArgumentOfADomain(t *testing.T) {
 		body  string
 		shows []string
 	}{
-		{"", []string{"pc-i440fx", "<graphics type='spice' autoport='yes'>", "org.qemu.guest_agent.0", "/dev/urandom"}},
+		{"coreos_ignition = \"" + oldPool + "b;1\"", []string{"name=opt/com.coreos/config,file=" + oldPool + "b'", "pc-i440fx", "<graphics type='spice' autoport='yes'>", "org.qemu.guest_agent.0", "/dev/urandom"}},
 		{
 			boot + "description = \"two\\nlines\"\nautostart = true\ncoreos_ignition = \"" + oldPool + "c;1\"\nfw_cfg_name = \"opt/x\"\n" +
 				nested("boot_device", `dev = ["network", "hd"]`) + nested("video", `type = "qxl"`) +

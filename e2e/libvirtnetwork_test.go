@@ -95,7 +95,7 @@ func TestLibvirt08EveryArgumentOfANetwork(t *testing.T) {
 		body  string
 		shows []string
 	}{
-		{own, []string{"mode='nat'", "address='10.108.2.1' prefix='24'", "start='10.108.2.2' end='10.108.2.254'"}},
+		{own + nested("dnsmasq_options", nested("options", `option_name = "no-ping"`)), []string{"mode='nat'", "address='10.108.2.1' prefix='24'", "start='10.108.2.2' end='10.108.2.254'"}},
 		{
 			"bridge = \"old108c\"\naddresses = [\"10.108.3.0/24\"]\nmode = \"Open\"\nmtu = 1400\nautostart = true\n" + nested("routes", `cidr = "10.108.9.0/24"; gateway = "10.108.3.2"`) +
 				nested("dns", nested("forwarders", `address = "127.0.0.9"; domain = "up.test"`)+nested("hosts", `ip = "10.108.3.3"; hostname = "x"`)) +
@@ -126,7 +126,7 @@ func TestLibvirt08EveryArgumentOfANetwork(t *testing.T) {
 	o.refuses("did not start", "It runs with its old definition")
 	o.shows("net-dumpxml lan", "10.108.2.1")
 	o.lose("terraform.tfstate")
-	o.refuses(`a network named "lan" already exists`, id)
+	o.refuses(`network named "lan" already exists`, id)
 	o.shows("net-list", "lan active")
 }
 

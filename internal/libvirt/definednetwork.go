@@ -55,7 +55,8 @@ func (n DefinedNetwork) Observed(declared, quirks string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	if seen, differences := xmldoc.Observe(want, n.def, excusedBy(quirks)); len(differences) > 0 {
+	own, _ := withoutOthersHosts(n.def, want)
+	if seen, differences := xmldoc.Observe(want, own, excusedBy(quirks)); len(differences) > 0 {
 		return render(seen), nil
 	}
 	return declared, nil

@@ -56,9 +56,10 @@ func (d *Driver) prepareNetworkChange(ctx context.Context, r NetworkRedefinition
 	if err != nil {
 		return u, err
 	}
-	u.next, _ = xmldoc.Merge(u.have.def, was, want)
-	keepOneMask(u.have.def, u.next)
-	keepOthersHosts(u.have.def, u.next, was, want)
+	own, others := withoutOthersHosts(u.have.def, was, want)
+	u.next, _ = xmldoc.Merge(own, was, want)
+	keepOneMask(own, u.next)
+	addHosts(u.next, others)
 	if mode := attrAt(u.next, "forward", "mode"); mode != attrAt(u.have.def, "forward", "mode") {
 		dropFilledIn(u.next, want, mode == "bridge", u.have.Mode == machine.Bridged)
 	}
@@ -94,30 +95,34 @@ func dropFilledIn(next, want *etree.Element, toHostBridge, fromHostBridge bool) 
 	}
 }
 
-// keepOthersHosts gives next the DHCP entries that are in neither declaration, such as
-// those of domains, as far as it still has their subnets.
-func keepOthersHosts(have, next *etree.Element, declarations ...*etree.Element) {
-	isOthers := func(host *etree.Element) bool {
-		return !slices.ContainsFunc(declarations, func(def *etree.Element) bool {
-			return def != nil && slices.ContainsFunc(def.FindElements("ip/dhcp/host"), func(e *etree.Element) bool { return addressOf(e) == addressOf(host) })
-		})
-	}
-	for _, host := range next.FindElements("ip/dhcp/host") {
-		if isOthers(host) {
-			host.Parent().RemoveChild(host)
+// withoutOthersHosts returns a copy of def without the DHCP entries that are in no
+// declaration, such as those of domains, and those entries.
+func withoutOthersHosts(def *etree.Element, declarations ...*etree.Element) (_ *etree.Element, others []*etree.Element) {
+	var declared []dhcpHost
+	for _, declaration := range declarations {
+		if declaration != nil {
+			declared = append(declared, dhcpHosts(declaration)...)
 		}
 	}
-	for _, host := range have.FindElements("ip/dhcp/host") {
-		subnets := next.SelectElements("ip")
-		if i := slices.IndexFunc(subnets, func(ip *etree.Element) bool { return hostAddress(ip).Contains(addressOf(host)) }); i >= 0 && isOthers(host) {
-			child(subnets[i], "dhcp").AddChild(host.Copy())
+	def = def.Copy()
+	hosts := dhcpHosts(def)
+	for i, e := range def.FindElements("ip/dhcp/host") {
+		if !slices.ContainsFunc(declared, hosts[i].clashes) {
+			others = append(others, e.Parent().RemoveChild(e).(*etree.Element))
 		}
 	}
+	return def, others
 }
 
-func addressOf(host *etree.Element) netip.Addr {
-	address, _ := netip.ParseAddr(host.SelectAttrValue("ip", "")) // libvirt refuses one that is malformed
-	return address
+// addHosts gives def the entries that fit one of its subnets.
+func addHosts(def *etree.Element, hosts []*etree.Element) {
+	for _, host := range hosts {
+		address, _ := netip.ParseAddr(host.SelectAttrValue("ip", "")) // libvirt has checked it
+		subnets := def.SelectElements("ip")
+		if i := slices.IndexFunc(subnets, func(ip *etree.Element) bool { return hostAddress(ip).Contains(address) }); i >= 0 {
+			child(subnets[i], "dhcp").AddChild(host)
+		}
+	}
 }
 
 // startupPart returns what libvirt takes up only when a network starts.
@@ -141,7 +146,7 @@ func withoutDefaults(def *etree.Element) *etree.Element {
 		}
 	}
 	for _, e := range slices.Concat(def.FindElements("dns"), def.FindElements("ip/dhcp"), def.FindElements("options")) {
-		if len(e.Attr)+len(e.ChildElements()) == 0 {
+		if len(e.ChildElements()) == 0 && (len(e.Attr) == 0 || e.Tag == "options") {
 			e.Parent().RemoveChild(e)
 		}
 	}
@@ -296,7 +301,7 @@ func (c *conn) plugInAgain(n network) ([]machine.Note, error) {
 }
 
 // replug has a NIC name the network in the other of two ways, and then in its own: libvirt
-// moves a tap only when its source changes. The link is down meanwhile, so the guest asks DHCP.
+// moves a tap only when its source changes. The link is down meanwhile, as a hint to the guest.
 func (c *conn) replug(dom virt.Domain, iface *etree.Element, n network, byName bool) error {
 	for _, step := range []struct{ byName, down bool }{{!byName, true}, {byName, false}} {
 		e := iface.Copy()

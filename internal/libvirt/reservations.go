@@ -42,6 +42,11 @@ func dhcpHosts(def *etree.Element) (hosts []dhcpHost) {
 	return hosts
 }
 
+// clashes reports whether libvirt takes the two for one entry.
+func (h dhcpHost) clashes(other dhcpHost) bool {
+	return h.address == other.address || h.subnet == other.subnet && (h.name != "" && h.name == other.name || h.mac != "" && h.mac == other.mac)
+}
+
 func (h dhcpHost) send(v view, command virt.NetworkUpdateCommand) error {
 	e := element("host", "ip", h.address.String())
 	if h.mac != "" {
@@ -154,12 +159,9 @@ func (c *conn) reserve(r Reservation) (taken, err error) {
 		return nil, err
 	}
 	wanted := r.hosts(n)
-	clash := func(h, want dhcpHost) bool {
-		return h.subnet == want.subnet && (h.address == want.address || h.name != "" && h.name == want.name || h.mac != "" && h.mac == want.mac)
-	}
 	for i, want := range wanted {
 		for _, h := range dhcpHosts(n.def) {
-			if h.mac == "" || h.mac == want.mac || !clash(h, want) {
+			if h.mac == "" || h.mac == want.mac || !h.clashes(want) {
 				continue
 			}
 			holder, err := c.domainWithMAC(h.mac)
@@ -177,7 +179,7 @@ func (c *conn) reserve(r Reservation) (taken, err error) {
 		have := dhcpHosts(v.n.def)
 		for _, want := range slices.DeleteFunc(slices.Clone(wanted), func(h dhcpHost) bool { return slices.Contains(have, h) }) {
 			for _, h := range have {
-				if clash(h, want) {
+				if h.clashes(want) {
 					if err := h.send(v, virt.NetworkUpdateCommandDelete); err != nil {
 						return err
 					}

@@ -189,8 +189,7 @@ func isFirstPort(e *etree.Element) bool {
 }
 
 func (m *merger) add(parent, want *etree.Element) {
-	e := want.Copy()
-	parent.AddChild(e)
+	e := addCopy(parent, want)
 	m.declared[e] = want
 	for _, part := range e.FindElements(".//*") {
 		m.declared[part] = part

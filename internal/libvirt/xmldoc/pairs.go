@@ -144,6 +144,15 @@ func setSequence(e *etree.Element, to []*etree.Element) {
 		e.RemoveChild(item)
 	}
 	for _, item := range to {
-		e.AddChild(item.Copy())
+		addCopy(e, item)
 	}
+}
+
+// addCopy keeps e in its namespace, which it may have had from a parent that spells it another way.
+func addCopy(parent, e *etree.Element) *etree.Element {
+	added := e.Copy()
+	if parent.AddChild(added); added.NamespaceURI() != e.NamespaceURI() {
+		added.CreateAttr(strings.TrimSuffix("xmlns:"+e.Space, ":"), e.NamespaceURI())
+	}
+	return added
 }

@@ -215,6 +215,12 @@ func planDomain(ctx context.Context, c *dialect.Call, _ *schema.ResourceDiff) (m
 	if u.ID != "" && slices.Contains(changed, "coreos_ignition") {
 		plan.Notef(fmt.Sprintf("Domain %q will not run its new Ignition file", u.had.Name), "Ignition runs at a disk's first boot only. To run it, replace the domain's boot volume too.")
 	}
+	if slices.ContainsFunc(u.want.NICs, func(n nic) bool {
+		was := u.had.nicWith(n.MAC)
+		return was.Network != "" && len(n.Addresses) > 0 && !within(n.Addresses, was.Addresses)
+	}) && u.had.Running && u.want.Running && len(plan.Restart) == 0 {
+		plan.Notef(fmt.Sprintf("Domain %q keeps its old address for now", u.had.Name), "It gets the new one when it next asks DHCP. To hasten that, run `guestform restart %s`.", u.want.Name)
+	}
 	return plan, u.noteIdleArguments(ctx, c, &plan)
 }
 
