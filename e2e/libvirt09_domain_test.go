@@ -15,7 +15,7 @@ import (
 
 // domain09 returns a libvirt_domain of the 0.9 line, named as its label. It gets an os if body has none.
 func domain09(name, body string) string {
-	if !strings.Contains(body, "os = ") {
+	if !strings.Contains(body, `"hvm"`) {
 		body += "\nos = { type = \"hvm\" }"
 	}
 	if !strings.Contains(body, "memory = ") {

@@ -175,8 +175,9 @@ func (d domains) adopt(ctx context.Context, c *dialect.Call, uuidOrName string) 
 }
 
 func deleteDomain(ctx context.Context, c *dialect.Call) error {
-	var how libvirt.Removal
 	options := c.Prior().Get("destroy")
+	// Only the old releases have this timeout.
+	how := libvirt.Removal{Grace: seconds(options.Get("timeout"))}
 	if shutdown := options.Get("shutdown"); !shutdown.IsNull() {
 		how.Grace, how.Patient = cmp.Or(seconds(shutdown.Get("timeout")), destroyGrace), true
 	}

@@ -2,6 +2,7 @@ package libvirt09
 
 import (
 	"maps"
+	"math"
 	"slices"
 
 	"libvirt.org/go/libvirtxml"
@@ -47,9 +48,10 @@ func networkFields(m model[libvirtxml.Network]) dialect.Fields {
 	}).At("bridge.name", dialect.Field.Computed)
 }
 
+func secondsField() dialect.Field { return dialect.Int().Between(0, math.MaxInt32) }
+
 func domainFields(m model[libvirtxml.Domain]) dialect.Fields {
-	seconds := dialect.Int().Between(0, 24*60*60)
-	shutdown := dialect.Object(dialect.Fields{"timeout": seconds})
+	shutdown := dialect.Object(dialect.Fields{"timeout": secondsField()})
 	fields := m.fields
 	// The libvirtxml that upstream is built with requires these.
 	for _, path := range []string{"cpu_tune.memory_tune.vcpus", "devices.interfaces.route.address", "devices.interfaces.source.ethernet.route.address"} {
@@ -61,5 +63,5 @@ func domainFields(m model[libvirtxml.Domain]) dialect.Fields {
 		"create":  dialect.Object(flags(slices.Collect(maps.Keys(startFlags()))...)),
 		"update":  dialect.Object(dialect.Fields{"shutdown": shutdown}),
 		"destroy": dialect.Object(dialect.Fields{"shutdown": shutdown, "graceful": dialect.Bool()}),
-	}).At("devices.interfaces.wait_for_ip", as(dialect.Object(dialect.Fields{"timeout": seconds, "source": sourceField()})))
+	}).At("devices.interfaces.wait_for_ip", as(dialect.Object(dialect.Fields{"timeout": secondsField(), "source": sourceField()})))
 }
