@@ -91,6 +91,18 @@ func TestLibvirt09RecordedStatePlansEmpty(t *testing.T) {
 	if err := os.WriteFile(l.daemon.HostPath("/var/lib/libvirt/dnsmasq/"+bridge+".status"), []byte(lease), 0o644); err != nil {
 		t.Fatal(err)
 	}
+	// The node's data sources are tested on the way.
+	l.file("node.tf", `data "libvirt_node_info" "host" {}
+data "libvirt_node_devices" "all" { capability = "system" }
+data "libvirt_node_device_info" "first" {
+  name = one(data.libvirt_node_devices.all.devices)
+  lifecycle {
+    postcondition {
+      condition     = self.id == "computer" && self.capability.type == "system" && data.libvirt_node_info.host.memory_total_kb > 0
+      error_message = "That is not this host."
+    }
+  }
+}`)
 	before := l.everything()
 	l.planIsEmpty()
 	equal(t, "the host", l.everything(), before)

@@ -14,7 +14,7 @@ func Provider() *dialect.Provider {
 		Dialect: project.Libvirt09, Source: virtshared.Source, Oldest: "0.9.1", Before: "0.10.0",
 		At: at, Releases: []string{lastWithTimeout, lastWithComputedIDs, "0.9.7"},
 		Fields: virtshared.ProviderFields(), Login: virtshared.Login(project.Libvirt09),
-		DataSources: []*dialect.Resource{interfaceAddresses()},
+		DataSources: append(nodeSources(), interfaceAddresses()),
 		Resources: []*dialect.Resource{
 			// Domains.
 			domain(),
