@@ -50,8 +50,8 @@ func (l *lab) definitions() map[string]string {
 				continue
 			}
 			l.virsh("pool-refresh", name)
-			for _, row := range strings.Split(l.virsh("vol-list", name), "\n")[2:] {
-				if cells := strings.Fields(row); len(cells) > 0 {
+			for row := range strings.Lines(l.virsh("vol-list", name)) {
+				if cells := strings.Fields(row); len(cells) == 2 && strings.HasPrefix(cells[1], "/") {
 					all["volume "+cells[0]] = l.virsh("vol-dumpxml", cells[0], name)
 				}
 			}
