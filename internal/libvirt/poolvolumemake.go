@@ -149,8 +149,10 @@ func (c *conn) makeVolume(ctx context.Context, p pool, want VolumeSpec) (v PoolV
 	if err != nil {
 		return v, errors.Join(c.explainRefusal(ctx, want, err), from.done())
 	}
-	if want.hasContent() {
-		err = c.fill(ctx, handle, from, p.holdsFiles())
+	if fill := func() error { return c.fill(ctx, handle, from, p.holdsFiles()) }; from.length > int64(maxSeed) {
+		err = c.heavy(ctx, p, want.Name, fill)
+	} else if want.hasContent() {
+		err = fill()
 	}
 	if err = errors.Join(err, from.done()); err == nil && want.hasContent() && !SameFormat(from.format, formatRaw) {
 		// libvirt takes an upload for raw bytes until it probes it again.

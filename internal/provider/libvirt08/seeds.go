@@ -3,6 +3,7 @@ package libvirt08
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
 	"strings"
@@ -148,6 +149,10 @@ func (s seedType) create(ctx context.Context, c *dialect.Call, d *schema.Resourc
 	if c.WarnOf(notes); v.Key != "" {
 		d.SetId(seedID(v.Key))
 	}
+	// Upstream's state has "" for a document that is left out.
+	for name := range s.documents {
+		err = errors.Join(err, d.Set(name, c.Planned().Get(name).Text()))
+	}
 	return err
 }
 
@@ -199,13 +204,9 @@ func (s seedType) take(ctx context.Context, c *dialect.Call, d *schema.ResourceD
 	return storeDocuments(d, documents)
 }
 
-// storeDocuments leaves one that is empty as it is, null or "".
-func storeDocuments(d *schema.ResourceData, documents map[string]string) error {
-	changed := map[string]any{}
+func storeDocuments(d *schema.ResourceData, documents map[string]string) (err error) {
 	for name, text := range documents {
-		if dialect.Of(d).Text(name) != text {
-			changed[name] = text
-		}
+		err = errors.Join(err, d.Set(name, text))
 	}
-	return dialect.Store(d, changed)
+	return err
 }
