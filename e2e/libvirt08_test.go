@@ -103,7 +103,7 @@ func TestLibvirt08DomainChangesInPlace(t *testing.T) {
 	o.daemon.AddDefaultNetwork(t)
 	onDefault, console := nested("network_interface", `network_name = "default"`), nested("console", `type = "pty"; target_port = "0"; target_type = "serial"`)
 	o.declare("memory = 64\n" + oldDisks("a", "b", "c") + onDefault + console)
-	o.converge()
+	o.apply()
 	id, mac, boot := o.domain("vm").UUID, o.macs("vm"), o.boot()
 
 	o.declare("memory = 96\nvcpu = 2\n" + oldDisks("a", "c") + nested("network_interface", `bridge = "`+o.domain("vm").Devices.Interfaces[0].Source.Network.Bridge+`"`) +
@@ -118,7 +118,7 @@ func TestLibvirt08DomainChangesInPlace(t *testing.T) {
 
 	// What was changed by hand is put back, and what was added stays.
 	o.virsh("setmaxmem vm 80M --config; attach-disk vm " + oldPool + "b vdb --config; destroy vm")
-	o.converge().says("80 -> 96", "false -> true")
+	o.apply().says("80 -> 96", "false -> true")
 	equal(t, "the disks", o.drives("vm"), "vda=a vdb=b vdc=c")
 
 	o.lose("terraform.tfstate", ".guestform")

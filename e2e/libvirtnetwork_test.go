@@ -55,7 +55,7 @@ func TestLibvirt08NetworkChangesUnderItsGuests(t *testing.T) {
 			}`)
 	}
 	declare(`domain = "one.test"`, `["a", "b"]`)
-	o.converge().says("cpus = true")
+	o.apply().says("cpus = true")
 	id, boot := o.virsh("net-uuid lan"), o.boot()
 
 	declare(`domain = "one.test"`, `["a", "c"]`)
@@ -69,6 +69,9 @@ func TestLibvirt08NetworkChangesUnderItsGuests(t *testing.T) {
 	o.shows("net-dumpxml lan", id, "name='two.test' localOnly='yes'", "mode='route'", "!<range", "name='vm' ip='10.108.1.9'", "service='etcd'")
 	o.isPluggedIn("vm", "old108a")
 	equal(t, "the guest's boot", o.boot(), boot)
+	if !long() {
+		return
+	}
 
 	o.define(`<domain type="qemu"><name>stranger</name><memory unit="MiB">32</memory><os><type>hvm</type></os>
 		<devices><interface type="network"><source network="lan"/></interface></devices></domain>`)
