@@ -20,6 +20,8 @@ const keepLimit = 8 * mib
 type blob struct {
 	// head is all of it, or the first keepLimit bytes of what came over HTTP.
 	head []byte
+	// padding counts the zeros at the end of head that are left out, as most of a seed is.
+	padding int
 	size int64
 	// virtual is the size of the disk in a qcow2 file, and 0 for any other.
 	virtual int64
@@ -55,10 +57,15 @@ func readBlob(from io.Reader, algorithm string) (*blob, error) {
 	if err != nil {
 		return nil, err
 	}
+	kept := bytes.Clone(bytes.TrimRight(head, "\x00"))
 	return &blob{
-		head: head, size: int64(len(head)) + rest, virtual: qcow2Size(head), sums: map[string]string{algorithm: hex.EncodeToString(sum.Sum(nil))},
+		head: kept, padding: len(head) - len(kept), size: int64(len(head)) + rest, virtual: qcow2Size(head),
+		sums: map[string]string{algorithm: hex.EncodeToString(sum.Sum(nil))},
 	}, nil
 }
+
+// start returns a copy of head, with its padding.
+func (b *blob) start() []byte { return append(bytes.Clone(b.head), make([]byte, b.padding)...) }
 
 func blobOf(data []byte) *blob {
 	return &blob{head: bytes.Clone(data), size: int64(len(data)), virtual: qcow2Size(data)}
@@ -81,7 +88,7 @@ func (b *blob) verify(algorithm, want string) error {
 	got, known := b.sums[algorithm]
 	if !known {
 		sum := newHash(algorithm)
-		sum.Write(b.head)
+		sum.Write(b.start())
 		got = hex.EncodeToString(sum.Sum(nil))
 	}
 	if !strings.EqualFold(got, want) {

@@ -1,7 +1,6 @@
 package sim
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"fmt"
@@ -314,7 +313,7 @@ func (c *Cluster) ReadVolume(nodeName, id string) ([]byte, error) {
 	err := c.editNode(nodeName, func(n *node) error {
 		v, err := c.findVolume(id, n)
 		if err == nil && v.data != nil {
-			data = bytes.Clone(v.data.head)
+			data = v.data.start()
 		}
 		return err
 	})
