@@ -20,7 +20,11 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
+	"golang.org/x/sync/errgroup"
+
+	"github.com/guestform/guestform/internal/engine"
 	"github.com/guestform/guestform/internal/proxmox/api"
 	"github.com/guestform/guestform/internal/proxmox/sim"
 	"github.com/guestform/guestform/internal/proxmox/sim/simtest"
@@ -117,6 +121,32 @@ func (c *cluster) makeTemplate() {
 		check(c.b, c.admin.Run(ctx, http.MethodDelete, vms+api.Path(id), nil))
 	})
 	check(c.b, c.admin.Run(ctx, http.MethodPost, vms+api.Path(id, "template"), nil))
+}
+
+// cloneAndGrow does what no client can do without, with the engine's parallelism, and measures it.
+func (c *cluster) cloneAndGrow(n int, into *series) {
+	c.b.Helper()
+	ctx, start := c.b.Context(), time.Now()
+	run := func(method string, id int, action string, params api.Params) error {
+		return c.admin.Repeat(ctx, func() error {
+			return c.admin.Run(ctx, method, api.Path("nodes", c.node, "qemu", strconv.Itoa(id), action), params)
+		})
+	}
+	var all errgroup.Group
+	all.SetLimit(engine.DefaultParallelism)
+	for i := range n {
+		all.Go(func() error {
+			id := c.template + 1 + i
+			if err := run(http.MethodPost, c.template, "clone", api.Params{"newid": strconv.Itoa(id), "name": fmt.Sprint(c.prefix, i), "full": "1"}); err != nil {
+				return err
+			}
+			return run(http.MethodPut, id, "resize", api.Params{"disk": "scsi0", "size": "2G"})
+		})
+	}
+	check(c.b, all.Wait())
+	into.time = append(into.time, time.Since(start))
+	c.has(n)
+	c.sweep()
 }
 
 // clones returns the ids of the guests that bear the prefix.

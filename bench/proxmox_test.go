@@ -90,16 +90,19 @@ func BenchmarkProxmoxFleet(b *testing.B) {
 		entrants = append(entrants, theirs)
 	}
 	var against string
+	var bare series
 	for b.Loop() {
 		for _, e := range entrants {
-			c := newCluster(b)
-			e.race(c, machines)
-			against = c.name
+			e.race(newCluster(b), machines)
 		}
+		c := newCluster(b)
+		c.cloneAndGrow(machines, &bare)
+		against = c.name
 	}
 	for i, e := range entrants {
 		s.row(map[int]string{0: "Apply 50"}[i], e.name, e.apply)
 	}
+	s.row("", "bare API calls that only clone and grow", bare)
 	for i, e := range entrants {
 		s.row(map[int]string{0: "No-change plan of 50"}[i], e.name, e.plan)
 	}
@@ -147,7 +150,9 @@ func BenchmarkProxmoxScale(b *testing.B) {
 			c, _ := simulatedCluster(b, 0.01)
 			p := c.fleet(n)
 			p.apply(&costs[i].apply)
-			p.plan(&costs[i].plan)
+			for range plansPerRun {
+				p.plan(&costs[i].plan)
+			}
 			c.has(n)
 			against = c.name + ", without latencies"
 		}
