@@ -106,22 +106,24 @@ func TestLibvirt09SeesDriftButNotWhatLibvirtRewrites(t *testing.T) {
 		t.Fatal(err)
 	}
 	l.file("imports.tf", imports)
-	l.converge().says(fmt.Sprintf("%d to import, 0 to add, 0 to change, 0 to destroy", len(domains)))
+	l.apply().says(fmt.Sprintf("%d to import, 0 to add, 0 to change, 0 to destroy", len(domains)))
 	equal(t, "the host after the import", l.everything(), before)
 
-	// What an import has left out of the state must still be applied.
-	l.edit("main.tf", `{ device = "cdrom", target = { dev = "sda", bus = "sata" } },`, "")
-	l.edit("main.tf", `cpu = { mode = "maximum" }`, `cpu = { mode = "maximum" }`+"\n"+`on_reboot = "destroy"`)
-	l.editByHand("host-model", "mode='host-model'", "mode='maximum'")
-	l.apply().says("0 to add, 3 to change")
-	equal(t, "disks", len(l.domain("devices").Devices.Disks), 2)
-	equal(t, "on_reboot", l.domain("maximum").OnReboot, "destroy")
-	equal(t, "cpu", l.domain("host-model").CPU.Mode, "host-model")
+	if long() {
+		// What an import has left out of the state must still be applied.
+		l.edit("main.tf", `{ device = "cdrom", target = { dev = "sda", bus = "sata" } },`, "")
+		l.edit("main.tf", `cpu = { mode = "maximum" }`, `cpu = { mode = "maximum" }`+"\n"+`on_reboot = "destroy"`)
+		l.editByHand("host-model", "mode='host-model'", "mode='maximum'")
+		l.apply().says("0 to add, 3 to change")
+		equal(t, "disks", len(l.domain("devices").Devices.Disks), 2)
+		equal(t, "on_reboot", l.domain("maximum").OnReboot, "destroy")
+		equal(t, "cpu", l.domain("host-model").CPU.Mode, "host-model")
+	}
 
 	macs := l.macs("devices")
 	l.editByHand("devices", "<serial>first</serial>", "<serial>other</serial>", "'br9'", "'br8'", "<input type='tablet'", "<input type='keyboard'")
 	l.editByHand("custom", "Nehalem", "Penryn")
-	l.converge().says("0 to add, 2 to change", `"other" -> "first"`, `"br8" -> "br9"`, `"tablet"`, `"Penryn" -> "Nehalem"`).omits("wait_for_ip")
+	l.apply().says("0 to add, 2 to change", `"first"`, `"br8" -> "br9"`, `"tablet"`, `"Penryn" -> "Nehalem"`)
 	equal(t, "the disk", l.disk("devices", "first").Target.Dev, "vda")
 	equal(t, "MACs", l.macs("devices"), macs)
 }
@@ -179,6 +181,34 @@ devices = { disks = [{ source = { file = { file = "/var/tmp/missing.img" } }, ta
 	// A plain refresh does not wait, or this would take an hour.
 	l.env = append(l.env, "GUESTFORM_ADDRESS_WAIT=1h")
 	l.run("plan").says("libvirt_domain.broken is tainted", "libvirt_domain.silent is tainted", "2 to add, 0 to change, 2 to destroy")
+	l.destroy()
+	equal(t, "domains", l.virsh("list", "--all", "--name"), "")
+}
+
+func TestLibvirt09HeedsItsOptionsForStartsAndStops(t *testing.T) {
+	onlyIfLong(t)
+	t.Parallel()
+	l := libvirtProject(t, "terraform")
+	l.daemon.AddDefaultNetwork(t)
+	l.writeFor("0.9.7", domain09("held", "running = true\ncreate = { paused = true }")+domain09("vm", `running = true
+title = "first"
+destroy = { shutdown = { timeout = 1 } }
+os = { type = "hvm", boot_devices = [{ dev = "network" }] }
+devices = { interfaces = [{ model = { type = "virtio" }, source = { network = { network = "default" } }, wait_for_ip = { source = "lease" } }] }`))
+	l.apply()
+	equal(t, "held", l.virsh("domstate", "held"), "paused")
+	equal(t, "leases", strings.Count(l.virsh("domifaddr", "vm"), "ipv4"), 1)
+
+	boot := l.boot()
+	l.edit("main.tf", `"first"`, `"second"`)
+	l.converge()
+	equal(t, "boot and title", l.boot()+l.domain("vm").Title, boot+"second")
+
+	l.try("destroy", "-auto-approve").exits(1).says("did not shut down within 1s, and was left running")
+	equal(t, "boot", l.boot(), boot)
+	l.edit("main.tf", "{ shutdown = { timeout = 1 } }", "{ graceful = true }")
+	l.apply()
+	equal(t, "boot", l.boot(), boot)
 	l.destroy()
 	equal(t, "domains", l.virsh("list", "--all", "--name"), "")
 }

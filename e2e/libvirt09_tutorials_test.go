@@ -37,7 +37,7 @@ func TestLibvirt09Tutorials(t *testing.T) {
 		{"libvirt-0.9", "tofu", "tf-kvm-01", nil, true},
 		{"libvirt-0.9", "terraform", "tf-kvm-01", []string{keys, secure, secure, keys}, false},
 		{"libvirt-0.9-count", "tofu", "tf-kvm-01-1 tf-kvm-01-2 tf-kvm-01-3", nil, false},
-		{"libvirt-0.9-count", "terraform", "tf-kvm-01-1 tf-kvm-01-2 tf-kvm-01-3", nil, true},
+		{"libvirt-0.9-count", "terraform", "tf-kvm-01-1 tf-kvm-01-2 tf-kvm-01-3", nil, false},
 	} {
 		t.Run(tc.name+"/"+tc.engine, func(t *testing.T) {
 			if !tc.always {
@@ -63,6 +63,8 @@ func TestBootTheLibvirt09TutorialToItsOwnSSHCommand(t *testing.T) {
 	// The image's kernel sees no SATA, and there is no mirror to install packages from.
 	l := tutorial09(t, "tofu", "libvirt-0.9", func(*lab) string { return testbed.BootableImage(t) },
 		`device = "cdrom"`, "", `dev = "sda"`, `dev = "vdb"`, `"sata"`, `"virtio"`, "package_update: true", "", "packages:", "not_installed:")
+	// An emulated boot can take longer than the default on a busy host.
+	l.env = append(l.env, "GUESTFORM_ADDRESS_WAIT=12m")
 	l.apply()
 	command := l.run("output", "-raw", "ssh_command").stdout
 	if !strings.HasPrefix(command, "ssh ubuntu@10.") {

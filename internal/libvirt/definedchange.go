@@ -194,7 +194,7 @@ func (u *redefinition) run(ctx context.Context) error {
 		if err := u.shutDown(ctx); err != nil {
 			return err
 		}
-	} else if err := u.changeMedia(); err != nil {
+	} else if err := errors.Join(u.changeMedia(), u.relabel()); err != nil {
 		return err
 	}
 	if name != u.g.dom.Name {
@@ -246,6 +246,19 @@ func (u *redefinition) changeMedia() error {
 			flags := virt.DomainDeviceModifyLive | virt.DomainDeviceModifyForce
 			if err := u.rpc.DomainUpdateDeviceFlags(u.g.dom, render(findDrive(u.g.def, target)), flags); err != nil {
 				return fmt.Errorf("cannot change the disc in drive %s; the guest gets it at its next start: %w", target, err)
+			}
+		}
+	}
+	return nil
+}
+
+// relabel gives a running domain its new title and description.
+func (u *redefinition) relabel() error {
+	for tag, kind := range map[string]virt.DomainMetadataType{"title": virt.DomainMetadataTitle, "description": virt.DomainMetadataDescription} {
+		if text := textAt(u.g.def, tag); u.g.state != machine.Stopped && u.g.live != nil && text != textAt(u.g.live, tag) &&
+			slices.ContainsFunc(u.edits, func(e xmldoc.Edit) bool { return e.Path == tag }) {
+			if err := u.rpc.DomainSetMetadata(u.g.dom, int32(kind), virt.OptString{text}, nil, nil, virt.DomainAffectLive); err != nil {
+				return fmt.Errorf("cannot change its %s while it runs; it gets that at its next start: %w", tag, err)
 			}
 		}
 	}
