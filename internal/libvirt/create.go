@@ -213,7 +213,7 @@ func (c *conn) provide(ctx context.Context, g *guest, p pool, root base, seed []
 		return c.provideContainer(ctx, g, p, root, seed)
 	}
 	m := g.marker
-	if err := c.provideRoot(ctx, g, p, root); err != nil {
+	if err := c.createFileBeside(ctx, p, m.Seed.Volume.Name, seed, func() error { return c.provideRoot(ctx, g, p, root) }); err != nil {
 		return err
 	}
 	for _, s := range m.Disks {
@@ -222,9 +222,6 @@ func (c *conn) provide(ctx context.Context, g *guest, p pool, root base, seed []
 				return err
 			}
 		}
-	}
-	if err := c.createFile(ctx, p, m.Seed.Volume.Name, seed); err != nil {
-		return err
 	}
 	logs, err := c.lookupPool(m.Console.Pool)
 	if err != nil {

@@ -2,12 +2,15 @@ package libvirt
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"path"
 	"regexp"
 	"strings"
+	"sync"
 	"time"
 
 	virt "github.com/digitalocean/go-libvirt"
@@ -217,14 +220,45 @@ func (c *conn) copyDisk(ctx context.Context, p pool, name string, from volume) e
 
 // createFile makes a raw volume that holds data.
 func (c *conn) createFile(ctx context.Context, p pool, name string, data []byte) error {
-	handle, err := c.rpc.StorageVolCreateXML(p.handle, volumeXML(name, formatRaw, privateMode, size.Bytes(len(data)), nil), 0)
-	if err == nil && len(data) > 0 {
-		err = c.streams.upload(ctx, handle, bytes.NewReader(data), 0, int64(len(data)))
+	return c.createFileFrom(ctx, p, name, bytes.NewReader(data), len(data))
+}
+
+func (c *conn) createFileFrom(ctx context.Context, p pool, name string, from io.Reader, length int) error {
+	handle, err := c.rpc.StorageVolCreateXML(p.handle, volumeXML(name, formatRaw, privateMode, size.Bytes(length), nil), 0)
+	if err == nil && length > 0 {
+		err = c.streams.upload(ctx, handle, from, 0, int64(length))
 	}
 	if err != nil {
 		return fmt.Errorf("cannot write volume %s: %w", p.ref(name), err)
 	}
 	return nil
+}
+
+// createFileBeside is createFile, and calls makeVolume as the upload ends. After each upload libvirt
+// probes every volume of the pool, unless one is being made. A fleet would take quadratic time.
+func (c *conn) createFileBeside(ctx context.Context, p pool, name string, data []byte, makeVolume func() error) error {
+	sent, written := make(chan struct{}), make(chan error, 1)
+	ending := atEnd(sync.OnceFunc(func() { close(sent) }))
+	go func() {
+		written <- c.createFileFrom(ctx, p, name, io.MultiReader(bytes.NewReader(data), ending), len(data))
+	}()
+	select {
+	case <-sent:
+		return cmp.Or(makeVolume(), <-written)
+	case err := <-written:
+		if err != nil {
+			return err
+		}
+		return makeVolume()
+	}
+}
+
+// atEnd is an empty reader that tells when it is read.
+type atEnd func()
+
+func (tell atEnd) Read([]byte) (int, error) {
+	tell()
+	return 0, io.EOF
 }
 
 // growVolume grows a volume that no running domain has open.
