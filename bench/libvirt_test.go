@@ -41,11 +41,11 @@ func newHost(b *testing.B) *host {
 	h.Virsh(b, "pool-define-as", "default", "dir", "--target", "/var/lib/libvirt/images")
 	h.Virsh(b, "pool-start", "default")
 
-	prefix, socket, _ := strings.Cut(h.URI, "socket=")
+	_, socket, _ := strings.Cut(h.URI, "socket=")
 	listener, err := net.Listen("unix", socket+"-counted")
 	check(b, err)
 	b.Cleanup(func() { _ = listener.Close() })
-	h.counted = prefix + "socket=" + listener.Addr().String()
+	h.counted = "qemu:///system?socket=" + listener.Addr().String()
 	go func() {
 		for {
 			client, err := listener.Accept()
