@@ -68,7 +68,7 @@ func (d *disk) measure(b *testing.B) {
 	defer h.Stop()
 	// The relay that counts requests would copy every byte once more.
 	p := ourProject(b, "GUESTFORM_URL="+h.URI)
-	p.require("guestform", "guestform/guestform")
+	p.native()
 	p.file("main.tf", "resource \"guestform_image\" \"disk\" {\n  source = %q\n}\n", d.path)
 	p.run("init")
 	p.apply(&d.ours)

@@ -103,7 +103,7 @@ func (h *host) fleet(n int) *project {
 	h.b.Helper()
 	p := ourProject(h.b, "GUESTFORM_URL="+h.counted)
 	p.requests = h.requests
-	p.require("guestform", "guestform/guestform")
+	p.native()
 	p.file("main.tf", `resource "guestform_machine" "vm" {
   count    = %d
   name     = "vm-${count.index}"

@@ -73,10 +73,10 @@ func (p peer) project(b *testing.B, env ...string) *project {
 	return theirs
 }
 
-// require writes the terraform block that gives a provider its local name.
-func (p *project) require(name, source string) {
+// native writes the terraform block that guestform's own resources need.
+func (p *project) native() {
 	p.b.Helper()
-	p.file("versions.tf", "terraform {\n  required_providers { %s = { source = %q } }\n}\n", name, source)
+	p.file("versions.tf", "terraform {\n  required_providers { guestform = { source = %q } }\n}\n", "guestform/guestform")
 }
 
 func (p *project) file(name, format string, a ...any) {
@@ -91,9 +91,9 @@ func (p *project) command(args ...string) *exec.Cmd {
 }
 
 // run runs a command that is not measured, and must succeed.
-func (p *project) run(args ...string) string {
+func (p *project) run(args ...string) {
 	p.b.Helper()
-	return output(p.b, p.command(args...))
+	output(p.b, p.command(args...))
 }
 
 // apply measures an apply, which must succeed.

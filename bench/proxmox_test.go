@@ -17,7 +17,7 @@ func (c *cluster) fleet(n int) *project {
 	c.b.Helper()
 	p := ourProject(c.b, "GUESTFORM_URL="+c.counted, "GUESTFORM_TOKEN="+c.login.Token, "GUESTFORM_INSECURE=1")
 	p.requests = c.requests
-	p.require("guestform", "guestform/guestform")
+	p.native()
 	p.file("main.tf", `resource "guestform_machine" "vm" {
   count    = %d
   name     = "%s${count.index}"

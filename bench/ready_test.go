@@ -59,7 +59,7 @@ func BenchmarkReady(b *testing.B) {
 		h := newHost(b)
 		p := ourProject(b, "GUESTFORM_URL="+h.counted)
 		p.requests = h.requests
-		p.require("guestform", "guestform/guestform")
+		p.native()
 		p.file("main.tf", "resource \"guestform_machine\" \"vm\" {\n  name  = \"vm\"\n  image = %q\n}\n", image)
 		p.run("init")
 		stop, watched := make(chan struct{}), make(chan boot, 1)
