@@ -12,14 +12,13 @@ import (
 	"testing"
 
 	"github.com/guestform/guestform/internal/provider/dialect/dialecttest"
-	"github.com/guestform/guestform/internal/testbed"
 )
 
 // libvirtProject returns an empty project beside a fresh daemon, which has no pool and no
 // network. LIBVIRT_DEFAULT_URI leads there, and guestform's own variable leads nowhere.
-func libvirtProject(t *testing.T, engine string, opts ...testbed.Option) *lab {
+func libvirtProject(t *testing.T, engine string) *lab {
 	t.Helper()
-	l := newLab(t, engine, opts...)
+	l := newLab(t, engine)
 	l.env = append(l.env, "GUESTFORM_URL=", "LIBVIRT_DEFAULT_URI="+l.daemon.URI)
 	return l
 }
