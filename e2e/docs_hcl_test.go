@@ -69,6 +69,10 @@ func validateManual(t *testing.T, pages []manualPage) map[string]result {
 			case faults.HasErrors():
 				t.Error(faults)
 			case len(file.Body.(*hclsyntax.Body).Blocks) == 0:
+				if !strings.HasPrefix(page.path, "examples/") {
+					t.Errorf("%s: put these arguments in their block, so that they can be checked", place)
+					continue
+				}
 				// console checks the variables' types and rules, and asks no hypervisor.
 				p := fresh()
 				p.example(filepath.Base(filepath.Dir(page.path)), "%s", block.text)
