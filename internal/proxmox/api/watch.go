@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"math"
-	"slices"
 	"strconv"
 	"sync"
 	"time"
@@ -13,8 +12,8 @@ import (
 const (
 	// crowd is how many tasks of a node it takes for one list to cost it less than asking after each.
 	crowd = 3
-	// The time between two lists of a node's tasks is within these, in retry delays.
-	leastGap, mostGap = 5, 20
+	// listGap is the least time between two lists of a node's tasks, in retry delays.
+	listGap = 5
 	// listTrust is how many pauses a task may go without being asked after. A list may lack
 	// it, or show it running for a while after its end.
 	listTrust = 12
@@ -33,8 +32,7 @@ type lookout struct {
 
 // vigil is one wait for a task.
 type vigil struct {
-	task  Task
-	began time.Time
+	task Task
 	// exit gets the task's exit status if a list shows one.
 	exit chan string
 }
@@ -47,7 +45,7 @@ func (c *Client) watch(task Task) (l *lookout, v *vigil, done func()) {
 		l = &lookout{waiting: map[*vigil]bool{}}
 		c.lookouts[task.Node()] = l
 	}
-	v = &vigil{task: task, began: time.Now(), exit: make(chan string, 1)}
+	v = &vigil{task: task, exit: make(chan string, 1)}
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.waiting[v] = true
@@ -58,22 +56,12 @@ func (c *Client) watch(task Task) (l *lookout, v *vigil, done func()) {
 	}
 }
 
-// gap is about how long most tasks have been waited for, so that a slow node is asked less often.
-func (l *lookout) gap(delay time.Duration) time.Duration {
-	var ages []time.Duration
-	for v := range l.waiting {
-		ages = append(ages, time.Since(v.began))
-	}
-	slices.Sort(ages)
-	return min(max(ages[len(ages)/2], leastGap*delay), mostGap*delay)
-}
-
 // look lists a node's tasks if a list is due, and tells those who wait of each that has
 // ended. It reports false if the caller is to ask after its own task instead.
 func (l *lookout) look(ctx context.Context, c *Client, node string) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if crowded := len(l.waiting) >= crowd; !crowded || l.asking || time.Since(l.asked) < l.gap(c.delay) {
+	if crowded := len(l.waiting) >= crowd; !crowded || l.asking || time.Since(l.asked) < listGap*c.delay {
 		return crowded
 	}
 	oldest := int64(math.MaxInt64)
