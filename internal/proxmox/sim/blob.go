@@ -22,7 +22,7 @@ type blob struct {
 	head []byte
 	// padding counts the zeros at the end of head that are left out, as most of a seed is.
 	padding int
-	size int64
+	size    int64
 	// virtual is the size of the disk in a qcow2 file, and 0 for any other.
 	virtual int64
 	// sums holds the checksum that was computed on arrival, by algorithm.
