@@ -24,10 +24,12 @@ func TestLibvirtDifferential(t *testing.T) {
 				t.Fatal(err)
 			}
 			l.env = append(l.env, "PATH="+l.dir+":"+os.Getenv("PATH"), "TMPDIR="+t.TempDir())
+			// Upstream 0.8 can hang for good if it reads a seed beside another call.
+			l.env = append(l.env, "TF_CLI_ARGS_plan=-parallelism=1", "TF_CLI_ARGS_apply=-parallelism=1", "TF_CLI_ARGS_destroy=-parallelism=1")
 			l.addDefaultPool()
 			subnet := l.daemon.AddDefaultNetwork(t).Addr().As4()
 			l.file("variables.tf", fmt.Sprintf("variable \"edited\" { type = bool }\nprovider \"libvirt\" { uri = %q }\nlocals {\n  image = %q\n  net = \"172.30.%d\"\n}\n",
-				l.daemon.URI, l.image, subnet[2]))
+				strings.Replace(l.daemon.URI, "+unix", "", 1), l.image, subnet[2]))
 			return contest{project: l.project, facts: l.libvirtFacts, leftovers: func() (names []string) {
 				for name := range l.definitions() {
 					if !strings.HasSuffix(name, " default") && name != "pool guestform-logs" {

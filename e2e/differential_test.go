@@ -7,6 +7,7 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 )
@@ -66,6 +67,8 @@ func (c contest) compare(deliberate patterns) {
 	type side struct{ name, program string }
 	sides := []side{{"upstream", c.engine}, {"guestform", c.binary}}
 	var upstreams []facts
+	// unsettled is what upstream plans for its own work, and so for ours too.
+	var unsettled [2]string
 	for turn, maker := range sides {
 		other := sides[1-turn]
 		for step, edited := range []string{"-var=edited=false", "-var=edited=true"} {
@@ -76,7 +79,12 @@ func (c contest) compare(deliberate patterns) {
 			} else if lines := deliberate.remove(seen.differences(upstreams[step])); len(lines) > 0 {
 				c.t.Errorf("once %s, these differ (upstream | guestform):\n%s", when, strings.Join(lines, "\n"))
 			}
-			if r := c.exec(other.program, "plan", "-detailed-exitcode", edited); r.code != 0 {
+			if turn == 0 {
+				unsettled[step] = plannedChanges(c.exec(c.engine, "plan", edited))
+			}
+			if r := c.exec(other.program, "plan", "-detailed-exitcode", edited); turn == 1 && r.code == 2 && plannedChanges(r) == unsettled[step] {
+				c.t.Logf("once %s, upstream plans this whoever has applied:\n%s", when, unsettled[step])
+			} else if r.code != 0 {
 				own := c.exec(maker.program, "plan", "-detailed-exitcode", edited)
 				c.t.Errorf("%s's plan for what %s has %s is not empty (the maker's own exits %d):\n%s", other.name, maker.name, when, own.code, r.all)
 			}
@@ -89,4 +97,9 @@ func (c contest) compare(deliberate patterns) {
 			c.t.Fatalf("%s's destroy has left %v", other.name, left)
 		}
 	}
+}
+
+// plannedChanges returns the lines of a plan that show a change.
+func plannedChanges(r result) string {
+	return strings.Join(regexp.MustCompile(`(?m)^ *[-+~].*$`).FindAllString(r.stdout, -1), "\n")
 }

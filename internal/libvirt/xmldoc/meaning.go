@@ -52,9 +52,10 @@ func keys(e *etree.Element) (all []string) {
 // unitSize returns the bytes in one of libvirt's units, or 0 if it is none.
 func unitSize(unit string) int64 {
 	unit = strings.ToLower(unit)
-	if unit == "b" || unit == "byte" || unit == "bytes" {
+	switch unit {
+	case "b", "byte", "bytes":
 		return 1
-	} else if unit == "" {
+	case "":
 		return 0
 	}
 	base := map[string]int64{"": 1024, "ib": 1024, "b": 1000}[unit[1:]]

@@ -202,7 +202,9 @@ func createDomain(ctx context.Context, c *dialect.Call, d *schema.ResourceData) 
 	}
 	d.SetId(dom.ID)
 	c.Private.Identity = dom.ID
-	return u.finish(ctx, c, d, dom, err)
+	// Upstream has these empty, and never null, which a string template would refuse.
+	texts := map[string]any{"description": u.want.Description, "kernel": u.want.Kernel, "initrd": u.want.Initrd}
+	return u.finish(ctx, c, d, dom, errors.Join(err, dialect.Store(d, texts)))
 }
 
 func updateDomain(ctx context.Context, c *dialect.Call, d *schema.ResourceData) error {

@@ -109,11 +109,13 @@ func decodeConsole(e *etree.Element) console {
 func decodeGraphics(e *etree.Element) graphics {
 	g := graphics{Type: attrAt(e, ".", "type"), AutoPort: attrAt(e, ".", "autoport") == "yes", ListenType: "none", ListenAddress: "127.0.0.1"}
 	g.WebSocket, _ = strconv.Atoi(attrAt(e, ".", "websocket")) // there may be none
-	switch kind, address := attrAt(e, "listen", "type"), attrAt(e, "listen", "address"); {
-	case kind == "address" && address != "":
-		g.ListenType, g.ListenAddress = kind, address
-	case kind == "network" || kind == "socket":
+	switch kind := attrAt(e, "listen", "type"); kind {
+	case "address", "":
+		g.ListenType, g.ListenAddress = "address", attrAt(e, "listen", "address")
+	case "network", "socket":
 		g.ListenType = kind
+	default:
+		g.AutoPort = true
 	}
 	return g
 }

@@ -151,8 +151,12 @@ func (d domain) display() graphics {
 		return graphics{Type: "spice", AutoPort: true}
 	}
 	g := d.Graphics[0]
-	if !slices.Contains([]string{"address", "network", "socket"}, g.ListenType) || g.ListenType == "address" && g.ListenAddress == "" {
+	if g.ListenType == "address" && g.ListenAddress == "" {
+		// That is libvirt's default.
 		g.ListenType = ""
+	} else if !slices.Contains([]string{"address", "network", "socket"}, g.ListenType) {
+		// What listens nowhere has no port to choose.
+		g.ListenType, g.AutoPort = "none", true
 	}
 	if g.ListenType != "address" {
 		g.ListenAddress = ""
@@ -166,6 +170,7 @@ func (d domain) display() graphics {
 func (g graphics) element() libvirtxml.DomainGraphic {
 	listeners := map[string][]libvirtxml.DomainGraphicListener{
 		"address": {{Address: &libvirtxml.DomainGraphicListenerAddress{Address: g.ListenAddress}}},
+		"none":    {{}},
 		"network": {{Network: &libvirtxml.DomainGraphicListenerNetwork{}}},
 		"socket":  {{Socket: &libvirtxml.DomainGraphicListenerSocket{}}},
 	}[g.ListenType]

@@ -40,7 +40,6 @@ resource "libvirt_domain" "vm" {
   name            = "vm"
   type            = "qemu"
   memory          = 64
-  running         = false
   coreos_ignition = libvirt_ignition.ignition.id
 
   disk {

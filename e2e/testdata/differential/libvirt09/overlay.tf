@@ -1,3 +1,5 @@
+# Nothing here is edited: upstream fails to change a seed's volume, or a running domain.
+
 resource "libvirt_volume" "base" {
   name   = "base.qcow2"
   pool   = "default"
@@ -15,7 +17,7 @@ resource "libvirt_volume" "root" {
 
 resource "libvirt_cloudinit_disk" "seed" {
   name      = "seed"
-  user_data = "#cloud-config\nhostname: ${var.edited ? "b" : "a"}\n"
+  user_data = "#cloud-config\nhostname: a\n"
   meta_data = "instance-id: one\n"
 }
 
