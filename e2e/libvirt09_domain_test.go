@@ -160,6 +160,14 @@ output "address" { value = try(data.libvirt_domain_interface_addresses.vm.interf
 		t.Fatalf("the domain's id went from %s to %s, and the state has:\n%s", boot, l.boot(), l.stateText())
 	}
 
+	if long() {
+		for _, names := range [][2]string{{"vm", "web"}, {"web", "vm"}} {
+			l.edit("main.tf", fmt.Sprintf("name = %q", names[0]), fmt.Sprintf("name = %q", names[1]))
+			l.apply().says("0 to add, 1 to change, 0 to destroy", "for the change to name")
+			equal(t, "the renamed domain", fmt.Sprint(l.domain(names[1]).UUID, l.macs(names[1]), l.virsh("domstate", names[1])), fmt.Sprint(id, macs, "running"))
+		}
+	}
+
 	l.virsh("destroy vm; start vm --paused")
 	l.planIsEmpty()
 	l.virsh("destroy", "vm")

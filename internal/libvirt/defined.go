@@ -36,8 +36,6 @@ type Redefinition struct {
 	Was, Want Definition
 	// Partial says that Want lacks values which are not known until apply.
 	Partial bool
-	// Resume says that an earlier change may have been cut short.
-	Resume bool
 }
 
 // Domain is a domain as it was found.

@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	virt "github.com/digitalocean/go-libvirt"
 	"libvirt.org/go/libvirtxml"
 
 	"github.com/guestform/guestform/internal/libvirt/xmldoc"
@@ -99,6 +100,9 @@ func TestAChangeGivesWhatACreateWouldAndKeepsTheIdentity(t *testing.T) {
 		edited("</disk>", `<boot order="1"/></disk>`),
 		edited(`dev="vda" bus="virtio"`, `dev="vda" bus="sata"`, `type="qcow2"`, `type="qcow2" cache="none"`, `type="virtio"`, `type="e1000"`),
 		withDevice(`<graphics type="spice" autoport="yes"/>`),
+		withDevice(`<graphics type="spice" autoport="yes"><listen type="none"/></graphics>`),
+		withDevice(`<graphics type="spice" autoport="yes"><listen type="address" address="0.0.0.0"/></graphics>`),
+		withDevice(`<graphics type="spice" autoport="yes"/><input type="tablet" bus="usb"/>`),
 		withDevice(`<graphics type="vnc" listen="127.0.0.1"/><video><model type="qxl"/></video>`),
 		withDevice(`<interface type="user"><mac address="52:54:00:AA:BB:CC"/></interface><input type="tablet" bus="usb"/><controller type="scsi" model="virtio-scsi"/>`),
 		edited(`<serial type="pty"/>`, `<console type="pty"><target type="serial" port="0"/></console><console type="pty"><target type="virtio" port="1"/></console>`),
@@ -189,6 +193,12 @@ func TestARunningDomainRestartsOnlyWhenItMust(t *testing.T) {
 		t.Fatalf("%v, and it is %+v", err, now)
 	}
 
+	t.Log("so is a name that libvirt refuses")
+	_, _, err = l.UpdateDomain(t.Context(), Redefinition{ID: dom.ID, Was: Definition{XML: was}, Want: Definition{XML: strings.Replace(was, "<name>other", "<name>a/b", 1)}})
+	if now := l.read(dom); machine.Blamed(err) != "name" || now.State != machine.Running || now.XML != dom.XML || now.Unfinished {
+		t.Fatalf("%v, and it is %+v", err, now)
+	}
+
 	t.Log("a restart that was cut short is finished")
 	want := strings.Replace(was, "<vcpu>1", "<vcpu>2", 1)
 	u, err := l.prepareRedefinition(t.Context(), Redefinition{ID: dom.ID, Was: Definition{XML: was}, Want: Definition{XML: want}})
@@ -202,6 +212,13 @@ func TestARunningDomainRestartsOnlyWhenItMust(t *testing.T) {
 		t.Fatalf("it is %+v", dom)
 	}
 
+	t.Log("a saved guest stays saved")
+	l.daemon.Virsh(t, "managedsave", "other")
+	if saved, _ := l.change(dom, want, want); saved.State != machine.Saved {
+		t.Fatalf("it is %s", saved.State)
+	}
+	l.daemon.Virsh(t, "start", "other")
+
 	_, err = l.Interfaces(t.Context(), dom.ID, AddressQuery{Sources: []AddressSource{Lease, Agent}, AwaitAny: true, Timeout: time.Millisecond})
 	if _, noLog := l.ConsoleLog(t.Context(), dom.ID); !errors.Is(err, ErrNoAddress) || noLog != nil {
 		t.Fatalf("the wait gave %v, and the log %v", err, noLog)
@@ -212,6 +229,40 @@ func TestARunningDomainRestartsOnlyWhenItMust(t *testing.T) {
 	entries, _ := l.cfg.Project.Journal()
 	if logs := l.daemon.Virsh(t, "vol-list", logPoolName); len(poolFiles(l.daemon, "*")) != 3 || strings.Contains(logs, ".log") || len(entries) > 0 {
 		t.Fatalf("it left %v, %s and %v", poolFiles(l.daemon, "*"), logs, entries)
+	}
+}
+
+func TestADeclaredDomainKeepsItsOwnUEFIVariables(t *testing.T) {
+	t.Parallel()
+	l := newDeclaredLab(t)
+	variables := func(dom Domain) string {
+		def, _ := parse(dom.XML)
+		return textAt(child(def, "os"), "nvram")
+	}
+	efi := edited("<os><type>", `<os firmware="efi"><type machine="q35">`)
+	renamed := strings.Replace(efi, "<name>vm", "<name>old", 1)
+	old, _ := l.change(l.create(efi, false), efi, renamed)
+	if heir := l.create(efi, false); !strings.Contains(variables(old), "/vm_VARS.") || !strings.Contains(variables(heir), heir.ID) {
+		t.Errorf("the renamed domain has %q, and the next of its name %q", variables(old), variables(heir))
+	}
+
+	with := func(part string) string { return strings.Replace(renamed, "</os>", part+"</os>", 1) }
+	for note, want := range map[string]Definition{
+		"":           {XML: renamed, Running: new(true)},
+		"loses":      {XML: renamed, Running: new(true), StartFlags: virt.DomainStartResetNvram},
+		"lets go of": {XML: with("<nvram>/tmp/other.fd</nvram>")},
+		"keeps":      {XML: with(`<firmware><feature enabled="yes" name="enrolled-keys"/></firmware>`)},
+	} {
+		plan, err := l.PlanDomain(t.Context(), Redefinition{ID: old.ID, Was: Definition{XML: renamed}, Want: want})
+		if err != nil || (len(plan.Notes) == 0) != (note == "") || !strings.Contains(fmt.Sprint(plan.Notes), note) {
+			t.Errorf("want a note with %q, got %v (%v)", note, plan.Notes, err)
+		}
+	}
+
+	loaded := with(`<loader readonly="yes" type="pflash">/usr/share/OVMF/OVMF_CODE.fd</loader>`)
+	l.change(old, renamed, loaded)
+	if dom, _ := l.change(old, loaded, renamed); !strings.Contains(dom.XML, `firmware="efi"`) || variables(dom) != variables(old) {
+		t.Errorf("without its loader it is %s", dom.XML)
 	}
 }
 

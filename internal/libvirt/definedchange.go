@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/beevik/etree"
 	virt "github.com/digitalocean/go-libvirt"
@@ -51,7 +50,7 @@ func (d *Driver) CreateDomain(ctx context.Context, want Definition) (Domain, err
 		return Domain{}, err
 	}
 	u.mentionDropped()
-	if err = u.cfg.Project.Finish(entry); err == nil {
+	if err = errors.Join(u.cfg.Project.Finish(entry), u.unshareVariables()); err == nil {
 		err = u.setPower(ctx, u.Boots)
 	}
 	return u.result(ctx, err)
@@ -134,7 +133,8 @@ func (u *redefinition) setPower(ctx context.Context, on bool) error {
 	if !on {
 		return u.shutDown(ctx)
 	}
-	if u.g.state == machine.Paused && (u.Want.Running == nil || u.Want.StartFlags&virt.DomainStartPaused != 0) {
+	if u.Want.Running == nil && (u.g.state == machine.Paused || u.g.state == machine.Saved) ||
+		u.g.state == machine.Paused && u.Want.StartFlags&virt.DomainStartPaused != 0 {
 		return nil
 	}
 	if u.g.state != machine.Running {
@@ -183,10 +183,14 @@ func (u *redefinition) run(ctx context.Context) error {
 			return err
 		}
 	}
-	before, wasOn := u.g.def, u.g.state != machine.Stopped
+	before, wasOn, renames := u.g.def, u.g.state != machine.Stopped, name != u.g.dom.Name
+	if renames {
+		// The old definition may come back under the new name.
+		u.spellOutNVRAM(u.g)
+	}
 	if len(u.edits) > 0 || u.hasStaleChain(before) {
 		child(u.next, "name").SetText(u.g.dom.Name)
-		if err := u.redefine(name != u.g.dom.Name); err != nil {
+		if err := u.redefine(renames); err != nil {
 			return err
 		}
 	}
@@ -197,12 +201,13 @@ func (u *redefinition) run(ctx context.Context) error {
 	} else if err := errors.Join(u.changeMedia(), u.relabel()); err != nil {
 		return err
 	}
-	if name != u.g.dom.Name {
-		if err := u.rename(name); err != nil {
-			return err
-		}
+	var err error
+	if renames {
+		err = u.rename(name)
 	}
-	err := u.setPower(ctx, on)
+	if err == nil {
+		err = u.setPower(ctx, on)
+	}
 	if err != nil && wasOn && on && isAnswer(err) && len(u.edits) > 0 {
 		return u.revert(ctx, before, err)
 	} else if err != nil || u.g.marker.Restarts == 0 {
@@ -279,7 +284,7 @@ func (u *redefinition) rename(name string) error {
 	return u.reread(u.g)
 }
 
-// revert gets a guest going again that ran before the change, and does not start with it.
+// revert gets a guest going again that ran before the change, and cannot be renamed or started.
 func (u *redefinition) revert(ctx context.Context, before *etree.Element, cause error) error {
 	child(before, "name").SetText(u.g.dom.Name)
 	err := u.defineAs(before)
@@ -290,61 +295,4 @@ func (u *redefinition) revert(ctx context.Context, before *etree.Element, cause 
 		return errors.Join(cause, fmt.Errorf("it does not start with its old definition either: %w", err))
 	}
 	return fmt.Errorf("%w\nIt runs again, with its old definition", cause)
-}
-
-// Removal says how a declared domain is deleted.
-type Removal struct {
-	// Grace is how long the guest gets to shut down. With 0, its power is cut at once.
-	Grace time.Duration
-	// Patient has the delete fail, rather than cut the power, after that time.
-	Patient bool
-	// Flags are those for cutting the power.
-	Flags virt.DomainDestroyFlagsValues
-}
-
-// DeleteDomain removes a domain, with its firmware's variables and our log. Its disks stay.
-func (d *Driver) DeleteDomain(ctx context.Context, id string, how Removal) error {
-	defer d.locks.lock(id)()
-	c, g, err := d.load(ctx, id)
-	if errors.Is(err, machine.ErrNotFound) {
-		return d.forget(owner.Machine, id)
-	} else if err != nil {
-		return err
-	}
-	if g.state == machine.Running && how.Grace > 0 {
-		c.cfg.Progress.Step(g.dom.Name, "shutting down")
-		off, err := c.askToStop(ctx, g, how.Grace)
-		if err != nil {
-			return err
-		} else if !off && how.Patient && !c.nothingToSave(g) {
-			return fmt.Errorf("domain %q did not shut down within %s, and was left running: stop it, or allow it longer", g.dom.Name, how.Grace)
-		}
-	}
-	c.cfg.Progress.Step(g.dom.Name, "deleting")
-	if err := c.rpc.DomainDestroyFlags(g.dom, how.Flags); err != nil && !isCode(err, virt.ErrOperationInvalid) {
-		return fmt.Errorf("cannot power off domain %q: %w", g.dom.Name, err)
-	}
-	for _, ref := range c.consoleVolumes(c.ownLog(g.def)) {
-		if err := c.deleteVolume(ctx, ref); err != nil {
-			return err
-		}
-	}
-	if !g.marker.Declared && g.marker.Project != "" {
-		if err := d.release(ctx, id); err != nil {
-			return err
-		}
-	}
-	if err := c.undefine(g); err != nil {
-		return err
-	}
-	d.forgetCensus()
-	if g.marker.Token == "" {
-		return nil
-	}
-	return c.cfg.Project.Forget(g.marker.Token)
-}
-
-// Undefine implements machine.Undefiner.
-func (d *Driver) Undefine(ctx context.Context, id string) error {
-	return d.DeleteDomain(ctx, id, Removal{Grace: machine.DefaultShutdownTimeout})
 }

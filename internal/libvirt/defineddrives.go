@@ -88,6 +88,10 @@ func (c *conn) spellOutDrives(def *etree.Element) {
 func (c *conn) chainBelow(v volume) (chain []diskFile) {
 	for found := true; found && v.file.backing != nil && len(chain) < longestChain; v, found = c.volumeAt(v.file.backing.path) {
 		chain = append(chain, diskFile{path: v.file.backing.path, format: v.file.backing.format})
+		if v.file.backing.format == "raw" {
+			// Whatever header libvirt finds in it is a guest's data.
+			break
+		}
 	}
 	return chain
 }

@@ -118,6 +118,7 @@ func (u *redefinition) foresee() {
 		u.Restart = []string{"an unfinished change"}
 	}
 	u.Boots = u.staysOn() && (!on || len(u.Restart) > 0)
+	u.noteVariables()
 	if lost := u.detached(); len(lost) > 0 && !u.Partial {
 		u.Notef(fmt.Sprintf("Domain %q lets go of %s", u.g.dom.Name, strings.Join(lost, ", ")), "The guest no longer sees that data. This change does not delete it.")
 	}

@@ -53,7 +53,7 @@ func isFilledIn(e *etree.Element) bool {
 	case "devices/console":
 		return attrAt(e, "target", "type") == "serial" && root.FindElement("./devices/serial") != nil
 	case "devices/graphics/listen":
-		return is("type", "none") || is("address", "", e.Parent().SelectAttrValue("listen", ""))
+		return is("type", "none") || is("type", "address") && is("address", "")
 	case "devices/disk/readonly":
 		return e.Parent().SelectAttrValue("device", "") == "cdrom"
 	case "devices/disk/driver":
@@ -140,6 +140,10 @@ func Essential(actual *etree.Element) *etree.Element {
 				removeValue(e, key)
 			}
 		}
+	}
+	// libvirt repeats a display's first address in the display's own element.
+	for _, display := range lean.FindElements("./devices/graphics/listen[@address]/..") {
+		display.RemoveAttr("listen")
 	}
 	for _, e := range filled {
 		e.Parent().RemoveChild(e)

@@ -2,7 +2,6 @@ package xmldoc
 
 import (
 	"slices"
-	"strings"
 
 	"github.com/beevik/etree"
 )
@@ -23,6 +22,9 @@ func Merge(actual, was, want *etree.Element) (*etree.Element, []Edit) {
 	m.patch(m.root, was, want)
 	for _, edit := range m.edits {
 		m.release(edit)
+	}
+	for _, edit := range m.edits {
+		m.restore(edit.Within)
 	}
 	m.reconcileDevices()
 	return m.root, m.edits
@@ -62,7 +64,7 @@ func (m *merger) patch(e, was, want *etree.Element) {
 		}
 	}
 
-	had, became := pair(old, present, always), pair(next, old, always)
+	had, became := pair(old, present, always), pairByPlace(next, old)
 	m.rematchNICs(next, present, had, became)
 	kept := map[*etree.Element]bool{}
 	for _, before := range became {
@@ -174,12 +176,25 @@ func (m *merger) retire(e, was *etree.Element) (stays bool) {
 	case isGroup(e):
 		m.patch(e, was, nil)
 	case isFirstPort(e) && slices.ContainsFunc(m.want.FindElements("./devices/*"), func(other *etree.Element) bool { return other.Tag != e.Tag && isFirstPort(other) }):
-	case isFirstPort(e) || !isFilledIn(e) && !isIdentity(pathOf(e, text)):
+	case m.isRespelt(e):
+	case isFirstPort(e) || isChoice(was) || !isFilledIn(e) && !isIdentity(pathOf(e, text)):
 		m.note(e, text)
 		e.Parent().RemoveChild(e)
 		return false
 	}
 	return true
+}
+
+// isChoice reports whether a declared element looks like libvirt's own, and yet may differ from what that would fill in.
+func isChoice(declared *etree.Element) bool {
+	path := pathOf(declared, text)
+	return path == "devices/emulator" || path == "devices/graphics/listen" && declared.SelectAttrValue("type", "") == "none"
+}
+
+// isRespelt reports whether e is a display's address that is now declared in the display's own element.
+func (m *merger) isRespelt(e *etree.Element) bool {
+	address, has := value(m.declared[e.Parent()], "listen")
+	return has && e.Tag == "listen" && e.SelectAttrValue("address", "") == address
 }
 
 // isFirstPort reports whether e is the first serial port or its console, which are two views of one device.
@@ -195,89 +210,4 @@ func (m *merger) add(parent, want *etree.Element) {
 		m.declared[part] = part
 	}
 	m.note(e, text)
-}
-
-// chipset is the path of an edit that changes a machine's whole family.
-const chipset = "os/type@machine/family"
-
-// dependents returns what libvirt has filled in, or made, for the old value at a path.
-// They are paths from the edited device, or from the root if they start with a slash.
-func dependents(path string) []string {
-	under := func(prefixes ...string) bool {
-		return slices.ContainsFunc(prefixes, func(p string) bool {
-			return path == p || strings.HasPrefix(path, p+"/") || strings.HasPrefix(path, p+"@")
-		})
-	}
-	switch {
-	case path == chipset:
-		return []string{"/devices/*/address", "/devices/controller", "/devices/watchdog[@model='itco']"}
-	case path == "@type", path == "os/type@arch":
-		return []string{"/devices/emulator"}
-	case under("memory"):
-		return []string{"/currentMemory"}
-	case under("vcpu"):
-		return []string{"/vcpus", "/cpu/topology", "@current"}
-	case path == "cpu@mode":
-		return []string{"model", "vendor", "@match", "@check", "@migratable"}
-	case under("os@firmware", "os/firmware"):
-		return []string{"loader", "firmware", "nvram@template", "nvram@templateFormat", "/features/smm"}
-	case under("devices/disk/source", "devices/disk@type"):
-		return []string{"backingStore"}
-	case under("devices/disk/target", "devices/disk@device", "devices/interface/model", "devices/controller@model"):
-		return []string{"address"}
-	case under("devices/interface@type"):
-		return []string{"source@network", "source@bridge", "source@dev", "source@mode", "target"}
-	case under("devices/video/model@type"):
-		return []string{"model@ram", "model@vram", "model@vgamem", "address"}
-	case under("devices/graphics@listen"):
-		return []string{"listen"}
-	case under("devices/graphics/listen"):
-		return []string{"@listen"}
-	case under("devices/serial/target@type"):
-		return []string{"target/model", "address"}
-	}
-	return nil
-}
-
-// release drops the dependents of an edit that the declaration does not have.
-func (m *merger) release(edit Edit) {
-	for _, dependent := range dependents(edit.Path) {
-		from := edit.Within
-		if strings.HasPrefix(dependent, "/") {
-			from = m.root
-		}
-		path, key := "./"+strings.TrimPrefix(dependent, "/"), text
-		if at := strings.LastIndex(path, "@"); at >= 0 && !strings.HasSuffix(path, "]") {
-			path, key = strings.TrimSuffix(path[:at], "/"), path[at+1:]
-		}
-		for _, e := range from.FindElements(path) {
-			if _, wanted := value(m.declared[e], key); key != text && !wanted {
-				e.RemoveAttr(key)
-			} else if key == text && m.declared[e] == nil && (e.Tag != "controller" || isFilledIn(e)) {
-				e.Parent().RemoveChild(e)
-			}
-		}
-	}
-}
-
-// reconcileDevices drops what libvirt has filled in, and would now refuse or prefer to what is declared.
-func (m *merger) reconcileDevices() {
-	edited := func(prefix string) bool {
-		return slices.ContainsFunc(m.edits, func(e Edit) bool { return strings.HasPrefix(e.Path, prefix) })
-	}
-	has := func(path string) bool { return m.root.FindElement(path) != nil }
-	for path, stale := range map[string]bool{
-		"./os/boot":                      has("./devices/*/boot"),
-		"./os/nvram":                     edited("os") && !has("./os[@firmware='efi']") && !has("./os/loader"),
-		"./devices/audio[@type='spice']": !has("./devices/graphics[@type='spice']"),
-		"./devices/video/model[@type='cirrus']/..":    edited("devices/graphics") && !has("./devices/graphics"),
-		"./devices/serial[1]":                         edited("devices/console"),
-		"./devices/console/target[@type='serial']/..": edited("devices/serial"),
-	} {
-		for _, e := range m.root.FindElements(path) {
-			if stale && m.declared[e] == nil {
-				e.Parent().RemoveChild(e)
-			}
-		}
-	}
 }

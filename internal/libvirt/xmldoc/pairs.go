@@ -1,6 +1,7 @@
 package xmldoc
 
 import (
+	"maps"
 	"slices"
 	"strings"
 
@@ -109,6 +110,21 @@ func pair(ours, theirs []*etree.Element, loose func(a, b *etree.Element) bool) p
 			found[c.a], taken[c.b] = c.b, true
 		}
 	}
+	return found
+}
+
+// pairByPlace matches two declarations. What is unchanged in its place is paired first, so
+// that an edit to one of several like devices, such as NICs without a MAC, goes to that one.
+func pairByPlace(next, old []*etree.Element) pairs {
+	found, rest, others := pairs{}, slices.Clone(next), slices.Clone(old)
+	placeOf := func(e *etree.Element) int { return slices.Index(e.Parent().SelectElements(e.FullTag()), e) }
+	for _, n := range next {
+		place := placeOf(n)
+		if i := slices.IndexFunc(old, func(o *etree.Element) bool { return sameTag(n, o) && placeOf(o) == place }); i >= 0 && Equivalent(n, old[i]) {
+			found[n], rest, others = old[i], without(rest, n), without(others, old[i])
+		}
+	}
+	maps.Copy(found, pair(rest, others, always))
 	return found
 }
 

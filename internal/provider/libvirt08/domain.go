@@ -127,7 +127,7 @@ func prepare(ctx context.Context, c *dialect.Call, seed string) (u change, err e
 	if u.had, u.want, err = loadChange[domain](c); err != nil {
 		return u, err
 	}
-	u.site, u.ID, u.Partial, u.Resume = newSite(virtshared.Driver(c)), u.had.ID, isOpen(c), c.Private.Unfinished
+	u.site, u.ID, u.Partial = newSite(virtshared.Driver(c)), u.had.ID, isOpen(c)
 	if u.ID != "" {
 		if u.site, _, _, err = visit(ctx, c, u.ID, u.had); err != nil {
 			return u, err

@@ -93,7 +93,7 @@ func (s *site) enter(ctx context.Context, n *nic, domainName string) error {
 		return err
 	}
 	// libvirt takes no name that starts with anything but a letter.
-	if first := strings.ToLower(domainName)[0]; first >= 'a' && first <= 'z' {
+	if strings.IndexAny(strings.ToLower(domainName), "abcdefghijklmnopqrstuvwxyz") == 0 {
 		n.Hostname = cmp.Or(n.Hostname, domainName)
 	}
 	return s.driver.Reserve(ctx, n.reservation())

@@ -46,7 +46,7 @@ func identifyDomain(ctx context.Context, driver machine.Driver, v dialect.Values
 
 // redefinition returns the change from the state to the plan.
 func (d domains) redefinition(c *dialect.Call) (r libvirt.Redefinition, err error) {
-	r = libvirt.Redefinition{ID: c.Prior().Get("uuid").Text(), Partial: arguments(c.Planned()).IsOpen(), Resume: c.Private.Unfinished}
+	r = libvirt.Redefinition{ID: c.Prior().Get("uuid").Text(), Partial: arguments(c.Planned()).IsOpen()}
 	if r.Want, err = d.definition(c.Planned()); err == nil && r.ID != "" {
 		r.Was, err = d.definition(c.Prior())
 	}

@@ -97,6 +97,7 @@ func (d domains) validate(config dialect.Tree) error {
 	var faults machine.Faults
 	_, err := d.xml(config)
 	faults.Add(err)
+	faults.Add(d.rivals(config, ""))
 	if _, err := tidyMetadata(config.Get("metadata.xml").Text()); err != nil {
 		faults.Add(machine.Argf("metadata", "metadata.xml is not well-formed XML: %w", err))
 	}
@@ -124,7 +125,7 @@ func (d domains) argumentFor(element string) string {
 	return element
 }
 
-// noteUnwritten warns of arguments that do not reach the XML, as the second of two kinds of source does not.
+// noteUnwritten warns of arguments that do not reach the XML, as a USB controller's do not in one of another type.
 func (d domains) noteUnwritten(plan *machine.Plan, values dialect.Tree, text string) {
 	written, err := d.values(text)
 	if err != nil {

@@ -18,6 +18,32 @@ func (m model[T]) encode(values dialect.Tree) (*T, error) {
 	return document, m.shape.encode(values, reflect.ValueOf(document).Elem(), "")
 }
 
+// rivals returns a fault for each object in values that has two variants. It is for a
+// configuration only: a state that upstream wrote may have both, and must still be read.
+func (s *shape) rivals(values dialect.Tree, prefix string) error {
+	var faults machine.Faults
+	chosen := ""
+	for _, m := range s.members {
+		value, path := attribute(values, m.name), prefix+m.name
+		if !isSet(value) || m.form == presence && !value.Bool() {
+			continue
+		}
+		if m.variant && chosen != "" {
+			faults.Add(machine.Argf(path, "%s and %s exclude each other: remove one of them", chosen, path))
+		} else if m.variant {
+			chosen = path
+		}
+		if m.form == object {
+			faults.Add(m.of.rivals(value, path+"."))
+		} else if m.form == list && m.of != nil {
+			for i, item := range value.Items() {
+				faults.Add(m.of.rivals(item, path+"."+strconv.Itoa(i)+"."))
+			}
+		}
+	}
+	return faults.Err()
+}
+
 func attribute(values dialect.Tree, name string) dialect.Tree {
 	return dialect.TreeOf(values.Attributes()[name])
 }

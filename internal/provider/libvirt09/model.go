@@ -39,6 +39,8 @@ type member struct {
 	form  form
 	// of is the shape of an object, or of the objects in a list. That of a flat element has its text first.
 	of *shape
+	// variant marks one of several kinds, such as those of a disk's source, of which the XML has one.
+	variant bool
 }
 
 func derive[T any]() model[T] {
@@ -68,7 +70,7 @@ func (d *deriver) shape(t reflect.Type) *shape {
 }
 
 func (d *deriver) add(s *shape, f reflect.StructField, omitted bool) {
-	m, t := member{name: snakeCase(f.Name), index: f.Index}, pointee(f.Type)
+	m, t := member{name: snakeCase(f.Name), index: f.Index, variant: tagOf(f) == "-" && f.Type.Kind() == reflect.Pointer}, pointee(f.Type)
 	if t.Kind() == reflect.Slice {
 		m.form, t = list, pointee(t.Elem())
 	}

@@ -119,7 +119,10 @@ func TestValidationNamesTheArgumentAndTheFix(t *testing.T) {
 		`{"current_memory": 1024}`:                                {"current_memory", `current_memory_unit = "MiB"`},
 		`{"metadata": {"xml": "<a><b></a>"}}`:                     {"metadata", "not well-formed"},
 		`{"devices": {"disks": [{}, {"boot": {"order": 1e30}}]}}`: {"devices.disks.1.boot.order", "fits in 64 bits"},
-		`{"create": {"paused": true}, "devices": {"interfaces": [{"wait_for_ip": {}}]}}`: {"create", "remove create.paused"},
+		`{"devices": {"disks": [{}, {"source": {"file": {"file": "/a"}, "volume": {}}}]}}`: {"devices.disks.1.source.volume", "source.file and"},
+		`{"devices": {"serials": [{"source": {"null": false, "file": {}, "tcp": {}}}]}}`:   {"devices.serials.0.source.tcp", "source.file and"},
+		`{"devices": {"graphics": [{"vnc": {}, "spice": {}}]}}`:                            {"devices.graphics.0.spice", "remove one"},
+		`{"create": {"paused": true}, "devices": {"interfaces": [{"wait_for_ip": {}}]}}`:   {"create", "remove create.paused"},
 	} {
 		err := newDomains().validate(parse(t, config))
 		if faults := machine.Split(err); len(faults) != 1 || machine.Blamed(faults[0]) != want[0] || !strings.Contains(err.Error(), want[1]) {
@@ -131,10 +134,10 @@ func TestValidationNamesTheArgumentAndTheFix(t *testing.T) {
 func TestAnArgumentThatTheXMLDropsIsNamed(t *testing.T) {
 	t.Parallel()
 	d, values := newDomains(), parse(t, `{"name": "vm", "running": true, "devices": {"interfaces": [{"source": {"user": {}}, "wait_for_ip": {"timeout": 1}}],
-		"disks": [{"read_only": false, "source": {"file": {"file": "/a"}, "volume": {"pool": "p"}}}]}}`)
+		"disks": [{"read_only": false, "source": {"file": {"file": "/a"}}}], "controllers": [{"type": "scsi", "usb": {"port": 4}}]}}`)
 	text, err := d.xml(values)
 	var plan machine.Plan
-	if d.noteUnwritten(&plan, values, text); err != nil || len(plan.Notes) != 1 || !strings.Contains(plan.Notes[0].Detail, "for devices.disks[0].source.volume.pool beside") {
+	if d.noteUnwritten(&plan, values, text); err != nil || len(plan.Notes) != 1 || !strings.Contains(plan.Notes[0].Detail, "for devices.controllers[0].usb.port beside") {
 		t.Errorf("got %v (%v)", plan.Notes, err)
 	}
 }

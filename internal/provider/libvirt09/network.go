@@ -2,6 +2,7 @@ package libvirt09
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	"libvirt.org/go/libvirtxml"
@@ -20,8 +21,11 @@ func network() *dialect.Resource {
 	return &dialect.Resource{
 		Names: []string{"libvirt_network"}, Fields: networkFields(n.model),
 		Plain: &dialect.Plain{
-			Validate: func(config dialect.Tree) error { _, err := n.definition(config); return err },
-			Same:     n.same, Plan: n.plan, Create: n.create, Read: n.read, Update: n.update, Import: n.adopt,
+			Validate: func(config dialect.Tree) error {
+				_, err := n.definition(config)
+				return errors.Join(err, n.rivals(config, ""))
+			},
+			Same: n.same, Plan: n.plan, Create: n.create, Read: n.read, Update: n.update, Import: n.adopt,
 			Delete: func(ctx context.Context, c *dialect.Call) error {
 				notes, err := virtshared.Driver(c).DeleteDefinedNetwork(ctx, c.Prior().Get("id").Text())
 				c.WarnOf(notes)

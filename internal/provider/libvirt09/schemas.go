@@ -59,7 +59,7 @@ func domainFields(m model[libvirtxml.Domain]) dialect.Fields {
 	}
 	return fields.And(flags("running", "autostart"), dialect.Fields{
 		"id": dialect.Int().Output(), "uuid": dialect.String().Output(),
-		"name": dialect.String().Required().ForceNew(), "type": dialect.String().Required(),
+		"name": dialect.String().Required(), "type": dialect.String().Required(),
 		"create":  dialect.Object(flags(slices.Collect(maps.Keys(startFlags()))...)),
 		"update":  dialect.Object(dialect.Fields{"shutdown": shutdown}),
 		"destroy": dialect.Object(dialect.Fields{"shutdown": shutdown, "graceful": dialect.Bool()}),
