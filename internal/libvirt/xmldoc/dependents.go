@@ -31,7 +31,7 @@ func dependents(path string) []string {
 		return []string{"model", "vendor", "@match", "@check", "@migratable"}
 	case under("os@firmware", "os/firmware"):
 		return []string{"loader", "firmware", "nvram@template", "nvram@templateFormat", "/features/smm"}
-	case under("devices/disk/source", "devices/disk@type"):
+	case under("devices/disk/source", "devices/disk@type", "devices/disk/driver@type"):
 		return []string{"backingStore"}
 	case under("devices/disk/target", "devices/disk@device", "devices/interface/model", "devices/controller@model"):
 		return []string{"address"}

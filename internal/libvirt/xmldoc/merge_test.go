@@ -75,6 +75,10 @@ func TestMerge(t *testing.T) {
 			`<os>` + loader + vars + `</os>`, `<os firmware="efi">` + wishes + loader + vars + `</os>`,
 			`<os firmware="efi">` + wishes + vars + `</os>`, `<os firmware="efi">` + wishes + vars + `</os>`,
 		},
+		"a disk that becomes raw has no backing file": {
+			devices(`<disk><driver type="qcow2"/><backingStore type="file"/></disk>`), devices(`<disk><driver type="qcow2"/></disk>`),
+			devices(`<disk><driver type="raw"/></disk>`), devices(`<disk><driver type="raw"/></disk>`),
+		},
 		"an emulator leaves the files": {
 			devices(`<emulator>/opt/qemu</emulator>`), devices(`<emulator>/opt/qemu</emulator>`), devices(), devices(),
 		},
