@@ -120,7 +120,7 @@ func TestAdoptOnProxmox(t *testing.T) {
 }
 
 func TestAdoptFromLibvirtState(t *testing.T) {
-	onBothEngines(t, func(t *testing.T, engine string) {
+	onEitherEngine(t, func(t *testing.T, engine string) {
 		l := newLab(t, engine)
 		l.handMade()
 		l.virsh("start", "legacy")

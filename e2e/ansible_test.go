@@ -24,6 +24,7 @@ func (p *project) withAnsible() {
 const rawPlaybook = "- {hosts: all, gather_facts: false, tasks: [{raw: %q, register: r}, {debug: {var: r.stdout_lines}}]}\n"
 
 func TestExampleFleetRunsItsPlaybook(t *testing.T) {
+	onlyIfLong(t)
 	t.Parallel()
 	l, _ := newContainerLab(t, "terraform")
 	l.withAnsible()
@@ -53,6 +54,7 @@ func TestExampleFleetRunsItsPlaybook(t *testing.T) {
 }
 
 func TestAJumpHostLeadsToAMachineThatAdmitsNobodyElse(t *testing.T) {
+	onlyIfLong(t)
 	t.Parallel()
 	l, subnet := newContainerLab(t, "tofu")
 	l.withAnsible()

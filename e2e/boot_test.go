@@ -142,13 +142,6 @@ func TestBootTheExampleInASession(t *testing.T) {
 	p.destroy()
 }
 
-func onlyIfLong(t *testing.T) {
-	t.Helper()
-	if !long() {
-		t.Skip("`make test LONG=1` runs this boot")
-	}
-}
-
 func TestBootWithAFailingScriptOnARemoteHost(t *testing.T) {
 	onlyIfLong(t)
 	t.Parallel()

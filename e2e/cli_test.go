@@ -68,7 +68,7 @@ func TestCtrlCStopsCleanly(t *testing.T) {
 }
 
 func TestPlainEngineAfterInstall(t *testing.T) {
-	onBothEngines(t, func(t *testing.T, engine string) {
+	onEitherEngine(t, func(t *testing.T, engine string) {
 		l := newLab(t, engine)
 		l.set(small + "protect = true")
 		l.run("install")

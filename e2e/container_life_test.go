@@ -249,6 +249,7 @@ func TestContainersWithoutTheirDriver(t *testing.T) {
 }
 
 func TestContainersConvergeAfterAKill(t *testing.T) {
+	onlyIfLong(t)
 	t.Parallel()
 	l, wire := newLab(t, "tofu", testbed.WithContainers()), new(tripwire)
 	l.image = tinyRoot(t)
@@ -275,7 +276,7 @@ func TestContainersConvergeAfterAKill(t *testing.T) {
 	}
 	// The first life counts the writes of each stage, and each later one is cut short in all three.
 	random, points := dice(t), make([][]int, len(stages))
-	for life := 0; life == 0 || life <= sized(1, 100) && len(slices.Concat(points...)) > 0; life++ {
+	for life := 0; life == 0 || len(slices.Concat(points...)) > 0; life++ {
 		for i, s := range stages {
 			args := []string{"destroy", "-auto-approve"}
 			if s.config != "" {

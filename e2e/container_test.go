@@ -40,6 +40,7 @@ func (l *lab) runAs(user *testbed.User) {
 
 // Real systems, made by a user whose only right is the libvirt group.
 func TestContainersBootWithAndWithoutCloudInit(t *testing.T) {
+	onlyIfLong(t)
 	t.Parallel()
 	l, subnet := newContainerLab(t, "tofu")
 	l.runAs(testbed.Member(t))

@@ -153,5 +153,6 @@ func TestConvergesAfterAKillAtAnyPoint(t *testing.T) {
 }
 
 func TestConvergesAfterAnInterruptOrALostConnection(t *testing.T) {
-	onBothHypervisors(t, func(h *host) { h.survive(sized(4, 24), interrupt, disconnect) })
+	onlyIfLong(t)
+	onBothHypervisors(t, func(h *host) { h.survive(24, interrupt, disconnect) })
 }

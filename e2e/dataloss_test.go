@@ -12,7 +12,7 @@ import (
 )
 
 func TestAutoApproveLosesNoDataUnasked(t *testing.T) {
-	onBothEngines(t, func(t *testing.T, engine string) {
+	onEitherEngine(t, func(t *testing.T, engine string) {
 		l := newLab(t, engine)
 		config := func(trigger, volume string) {
 			l.set(off+`on_cloud_init_change = "replace"
@@ -58,7 +58,7 @@ lifecycle { replace_triggered_by = [terraform_data.trigger] }`,
 }
 
 func TestProtectHoldsUnderAPlainEngine(t *testing.T) {
-	onBothEngines(t, func(t *testing.T, engine string) {
+	onEitherEngine(t, func(t *testing.T, engine string) {
 		l := newLab(t, engine)
 		const volume = "resource \"guestform_volume\" \"v\" {\n name = \"v\"\n size = \"1GiB\"\n protect = true\n}"
 		l.set(off+"protect = true", volume)

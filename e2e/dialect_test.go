@@ -49,7 +49,7 @@ func (p *project) unsetenv(prefix string) {
 }
 
 func TestADialectProjectRunsBesideOtherProviders(t *testing.T) {
-	onBothEngines(t, func(t *testing.T, engine string) {
+	onEitherEngine(t, func(t *testing.T, engine string) {
 		c := dialectProject(t, engine, sim.Options{})
 		c.mirrorLocalProvider()
 		if err := os.Mkdir(filepath.Join(c.dir, "app"), 0o755); err != nil {

@@ -24,7 +24,7 @@ import (
 )
 
 func TestWhatLibvirtFillsInIsNoDrift(t *testing.T) {
-	onBothEngines(t, func(t *testing.T, engine string) {
+	onEitherEngine(t, func(t *testing.T, engine string) {
 		l := newLab(t, engine)
 		l.set(`memory = "256MiB"` + "\n" + `firmware = "efi"` + "\n" + `libvirt = "<cpu mode='host-model'/><devices><watchdog model='i6300esb' action='poweroff'/></devices>"`)
 		l.converge()

@@ -67,6 +67,13 @@ func binary(t *testing.T) string {
 // long reports whether there is time for what `make test LONG=1` adds.
 func long() bool { return os.Getenv("GUESTFORM_TEST_LONG") == "1" }
 
+func onlyIfLong(t *testing.T) {
+	t.Helper()
+	if !long() {
+		t.Skip("`make test LONG=1` runs this")
+	}
+}
+
 // sized returns the size of a test: short, or else full if there is time.
 func sized(short, full int) int {
 	if long() {
@@ -84,6 +91,16 @@ func onBothEngines(t *testing.T, test func(t *testing.T, engine string)) {
 			test(t, engine)
 		})
 	}
+}
+
+// onEitherEngine is onBothEngines if there is time. Otherwise the test's name picks one.
+func onEitherEngine(t *testing.T, test func(t *testing.T, engine string)) {
+	onBothEngines(t, func(each *testing.T, engine string) {
+		if engine != []string{"tofu", "terraform"}[len(t.Name())%2] {
+			onlyIfLong(each)
+		}
+		test(each, engine)
+	})
 }
 
 // project is a folder of HCL, with a home directory and image cache of its own.

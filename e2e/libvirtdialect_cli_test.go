@@ -160,6 +160,7 @@ func TestALibvirtDialectsGuestIsAdoptedWhileItRuns(t *testing.T) {
 }
 
 func TestAKilledLibvirtDialectApplyMakesNothingTwice(t *testing.T) {
+	onlyIfLong(t)
 	onBothLibvirtLines(t, func(t *testing.T, l *lab, line libvirtLine) {
 		wire := new(tripwire)
 		r := newRelay(t, must(url.Parse(l.daemon.URI)).Query().Get("socket"), wire)

@@ -44,6 +44,7 @@ func has(t *testing.T, what, text, part string, want bool) {
 
 // TestFiltersFollowAVM checks the kernel's rules, since a blank disk sends no traffic.
 func TestFiltersFollowAVM(t *testing.T) {
+	onlyIfLong(t)
 	t.Parallel()
 	l := newLab(t, "tofu")
 	declare := func(network, firewall string) {

@@ -149,6 +149,7 @@ func TestProxmoxSpreadsAFleet(t *testing.T) {
 }
 
 func TestProxmoxFiftyMachinesThroughFaults(t *testing.T) {
+	onlyIfLong(t)
 	simulated(t, func(c *cluster) {
 		c.write("resource \"guestform_machine\" \"vm\" {\n count = 50\n name = \"vm-${count.index}\"\n image = %q\n wait_for = \"address\"\n%s}", c.image, tiny)
 		faults := []sim.Fault{sim.Unreachable, sim.TimeoutLost, sim.TimeoutDone, sim.TimeoutLate, sim.LockTimeout, sim.StorageLock, sim.NoWorker}

@@ -64,7 +64,7 @@ resource "guestform_machine" "vm" {
 // TestRespeltProjectPlansEmpty applies a project, and then saves its files again
 // in each way that should mean the same.
 func TestRespeltProjectPlansEmpty(t *testing.T) {
-	onBothEngines(t, func(t *testing.T, engine string) {
+	onEitherEngine(t, func(t *testing.T, engine string) {
 		l := newLab(t, engine)
 		files := map[string]string{
 			"terraform.tfvars": "image = \"" + l.image + "\"\nmemory = \"128MiB\"\n",

@@ -242,15 +242,15 @@ func TestKeyedAddresses(t *testing.T) {
 			same(k.bed, "prefix", found[1].Addresses[0].Bits() < 32, true)
 		}
 		mute := start(k.blank("mute"))
-		_, err := k.AwaitAddresses(k.ctx(), mute, proxmox.AddressWait{Timeout: time.Second})
-		k.refused(err, "an address from its guest agent", "QEMU guest agent is not running", "Install")
-
 		k.sim.ForgetRequests()
-		_, err = k.Interfaces(k.ctx(), mute)
+		_, err := k.Interfaces(k.ctx(), mute)
 		k.refused(err, "not running")
 		_, err = k.as(k.sim.NewToken("audit", map[string][]string{"/vms": {"VM.Audit"}})).AwaitAddresses(k.ctx(), vm, proxmox.AddressWait{})
 		k.refused(err, map[int]string{8: "VM.Monitor", 9: "VM.GuestAgent.Audit"}[k.sim.Version()])
 		same(k.bed, "agent calls", k.sim.Count("/agent/"), 2)
+
+		_, err = k.AwaitAddresses(k.ctx(), mute, proxmox.AddressWait{Timeout: time.Second})
+		k.refused(err, "an address from its guest agent", "QEMU guest agent is not running", "Install")
 	})
 }
 

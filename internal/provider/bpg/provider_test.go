@@ -4,10 +4,9 @@ import (
 	"crypto/tls"
 	"encoding/json"
 	"fmt"
+	"reflect"
 	"strings"
 	"testing"
-
-	"github.com/google/go-cmp/cmp"
 
 	"github.com/guestform/guestform/internal/hypervisor"
 	"github.com/guestform/guestform/internal/provider/dialect"
@@ -40,8 +39,8 @@ func TestLogin(t *testing.T) {
 		},
 		`"api_token": "", "auth_ticket": "t", "csrf_prevention_token": "c"`: {URL: url, Ticket: "t", CSRF: "c", Insecure: new(true), MinTLS: tls.VersionTLS13},
 	} {
-		if got, err := login(providerSettings(t, block)); err != nil || !cmp.Equal(got, want) {
-			t.Errorf("%s: %v\n%s", block, err, cmp.Diff(want, got))
+		if got, err := login(providerSettings(t, block)); err != nil || !reflect.DeepEqual(got, want) {
+			t.Errorf("%s: got %+v (%v), want %+v", block, got, err, want)
 		}
 	}
 	for block, want := range map[string]string{
