@@ -169,7 +169,7 @@ func TestAKilledLibvirtDialectApplyMakesNothingTwice(t *testing.T) {
 		apply, destroy := []string{"apply", "-auto-approve"}, []string{"destroy", "-auto-approve"}
 		random, points := dice(t), make([][]int, 3)
 		// The first life counts the writes of each stage, and each later one is cut short in all three.
-		for life := 0; life == 0 || life <= sized(1, 100) && len(points[0])+len(points[1])+len(points[2]) > 0; life++ {
+		for life := 0; life == 0 || len(points[0])+len(points[1])+len(points[2]) > 0; life++ {
 			var id string
 			for stage, args := range [][]string{apply, apply, destroy} {
 				l.writeFor(line.release, line.with("vm", "vm", webMAC, 64+32*min(stage, 1)))
