@@ -3,12 +3,12 @@ package doctor
 import (
 	"cmp"
 	"fmt"
-	"math"
 	"path"
 	"regexp"
 	"slices"
 	"strings"
 
+	"github.com/guestform/guestform/internal/libvirt/xmldoc"
 	"github.com/guestform/guestform/internal/project"
 	"github.com/guestform/guestform/internal/size"
 )
@@ -61,36 +61,19 @@ func (e *exam) checkVolume(r *project.Resource, newer bool) {
 	}
 }
 
-// libvirtUnit returns the bytes in one of libvirt's units, in any letter case.
-func libvirtUnit(name string) (bytes float64, ok bool) {
-	name = strings.ToLower(name)
-	if name == "b" || name == "byte" || name == "bytes" {
-		return 1, true
-	}
-	for i, prefix := range strings.Split("kmgtpe", "") {
-		switch name {
-		case prefix, prefix + "ib":
-			return math.Pow(1024, float64(i+1)), true
-		case prefix + "b":
-			return math.Pow(1000, float64(i+1)), true
-		}
-	}
-	return 0, false
-}
-
 func (e *exam) checkMemory(r *project.Resource, name string) {
 	amount, unit := r.Get(name), r.Get(name+"_unit")
 	if !amount.IsSet() || !unit.IsKnown() {
 		return
 	}
 	n, known := amount.Number()
-	factor, valid := libvirtUnit(cmp.Or(unit.String(), "KiB"))
+	factor := float64(xmldoc.UnitSize(cmp.Or(unit.String(), "KiB")))
 	fix := fmt.Sprintf(`Set %s_unit = "MiB".`, name)
 	if known && n < 128 {
 		fix = fmt.Sprintf(`Set %s_unit = "GiB".`, name)
 	}
 	switch {
-	case !valid:
+	case factor == 0:
 		e.add(Error, MemoryUnit, unit.At, fmt.Sprintf("libvirt does not know the unit %q.", unit), setAt(unit, `Write "MiB" or "GiB".`))
 	case !known && !unit.IsSet():
 		e.add(Warning, MemoryUnit, amount.At, fmt.Sprintf("%s of %s has no unit, so it counts KiB.", name, r.Block()), fix)

@@ -2,7 +2,6 @@ package libvirt
 
 import (
 	"cmp"
-	"encoding/binary"
 	"net"
 	"net/netip"
 	"strconv"
@@ -31,7 +30,7 @@ type networkMarker struct {
 func markNetwork(mark owner.Marker, n machine.Network) networkMarker {
 	m := networkMarker{Marker: mark, Isolate: n.Isolate, AllowFrom: n.AllowFrom, Nodes: n.Nodes}
 	if n.Mode == machine.Bridged && n.CIDR.IsValid() {
-		m.CIDR, m.Gateway, m.Domain = n.CIDR, cmp.Or(n.Gateway, nth(n.CIDR, 1)), n.Domain
+		m.CIDR, m.Gateway, m.Domain = n.CIDR, cmp.Or(n.Gateway, machine.NthAddress(n.CIDR, 1)), n.Domain
 	}
 	return m
 }
@@ -187,7 +186,7 @@ func setSubnet(def *etree.Element, have, want machine.Network) {
 		if ip != nil {
 			def.RemoveChild(ip)
 		}
-		ip = add(def, "ip", "address", nth(want.CIDR, 1).String(), "prefix", strconv.Itoa(want.CIDR.Bits()))
+		ip = add(def, "ip", "address", machine.NthAddress(want.CIDR, 1).String(), "prefix", strconv.Itoa(want.CIDR.Bits()))
 		have.DHCP = false
 	}
 	if ip == nil || want.DHCP == have.DHCP {
@@ -195,15 +194,7 @@ func setSubnet(def *etree.Element, have, want machine.Network) {
 	}
 	drop(ip, "dhcp")
 	if want.DHCP {
-		// The lower half is left for static addresses.
-		count := uint32(1) << (32 - want.CIDR.Bits())
-		add(add(ip, "dhcp"), "range", "start", nth(want.CIDR, count/2).String(), "end", nth(want.CIDR, count-2).String())
+		first, last := machine.DHCPRange(want.CIDR)
+		add(add(ip, "dhcp"), "range", "start", first.String(), "end", last.String())
 	}
-}
-
-// nth returns the address n after the start of an IPv4 subnet.
-func nth(subnet netip.Prefix, n uint32) netip.Addr {
-	addr := subnet.Masked().Addr().As4()
-	binary.BigEndian.PutUint32(addr[:], binary.BigEndian.Uint32(addr[:])+n)
-	return netip.AddrFrom4(addr)
 }

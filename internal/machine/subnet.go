@@ -1,6 +1,7 @@
 package machine
 
 import (
+	"encoding/binary"
 	"hash/crc32"
 	"net/netip"
 	"slices"
@@ -17,4 +18,18 @@ func FreeSubnet(name string, used []netip.Prefix) (netip.Prefix, error) {
 		}
 	}
 	return netip.Prefix{}, Argf("cidr", "no subnet of 10.213.0.0/16 is free: set cidr")
+}
+
+// NthAddress returns the address n after the start of an IPv4 subnet.
+func NthAddress(subnet netip.Prefix, n uint32) netip.Addr {
+	addr := subnet.Masked().Addr().As4()
+	binary.BigEndian.PutUint32(addr[:], binary.BigEndian.Uint32(addr[:])+n)
+	return netip.AddrFrom4(addr)
+}
+
+// DHCPRange returns the addresses of an IPv4 subnet that DHCP hands out: its upper half,
+// less the broadcast address. The lower half is left for static addresses.
+func DHCPRange(subnet netip.Prefix) (first, last netip.Addr) {
+	count := uint32(1) << (32 - subnet.Bits())
+	return NthAddress(subnet, count/2), NthAddress(subnet, count-2)
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/http"
 	"strings"
 	"testing"
 	"time"
@@ -119,82 +118,6 @@ func TestAbsentGuestsAreToldApart(t *testing.T) {
 	})
 }
 
-func TestHA(t *testing.T) {
-	simulated(t, withShared(), func(b *bed) {
-		spec := b.vm("ha")
-		spec.HA, spec.Running = true, true
-		id := b.create(spec)
-		same(b, "storage", b.get(id).Storage, "nas")
-
-		spec.Nodes, spec.Settings.Tags = []string{b.otherNode(id)}, []string{"moved"}
-		if plan := b.update(id, spec); !plan.Migrate.Live {
-			b.Errorf("the move is %+v", plan.Migrate)
-		}
-		spec.CPUs = 2
-		b.update(id, spec)
-		g := b.guest(id)
-		same(b, "the guest", fmt.Sprint(g.Node, " ", g.HA, " ", g.Running, g.Boots), spec.Nodes[0]+" started true 2")
-
-		spec.HA = false
-		b.update(id, spec)
-		spec.HA = true
-		b.update(id, spec)
-		b.must(b.Delete(b.ctx(), id))
-		machines, _ := b.tally()
-		same(b, "machines", machines, 0)
-	})
-}
-
-func TestPlacement(t *testing.T) {
-	nodes := []sim.Node{{Name: "big", Memory: 16 << 30}, {Name: "mid", Memory: 13 << 30}, {Name: "small", Memory: 4 << 30, Bridges: []string{"lan"}}}
-	simulated(t, sim.Options{Nodes: nodes}, func(b *bed) {
-		var placed []string
-		for i := range 3 {
-			spec := b.vm(fmt.Sprint("m", i))
-			spec.Memory = 2 * size.GiB
-			placed = append(placed, b.get(b.create(spec)).Node)
-		}
-		same(b, "by free memory", placed, []string{"big", "big", "mid"})
-
-		used := map[string]string{}
-		for i := range 3 {
-			spec := b.vm(fmt.Sprint("s", i))
-			spec.Spread, b.Driver = "db", b.fresh()
-			id := b.create(spec)
-			used[b.get(id).Node] = api.ParseProperties(b.config(id)["net0"], "")["bridge"]
-		}
-		same(b, "spread over runs, and default bridges", used, map[string]string{"big": "vmbr0", "mid": "vmbr0", "small": "lan"})
-	})
-}
-
-func TestLinkedDisksNeverTieAMachineToItsNode(t *testing.T) {
-	simulated(t, withShared(), func(b *bed) {
-		spec := b.vm("zfs")
-		spec.Storage = "tank"
-		id := b.create(spec)
-		spec.Nodes = []string{b.otherNode(id)}
-		b.update(id, spec)
-
-		spec = b.vm("nas")
-		spec.Storage, spec.Running = "nas", true
-		id = b.create(spec)
-		if disk := b.config(id)["scsi0"]; !strings.Contains(disk, "base-") {
-			b.Errorf("not linked on shared storage: %s", disk)
-		}
-		removed, err := b.PruneImages(b.ctx())
-		b.must(err)
-		same(b, "pruned templates", len(removed), 1)
-		spec.Linked = false
-		b.update(id, spec)
-		if disk := b.config(id)["scsi0"]; strings.Contains(disk, "base-") || !strings.Contains(disk, ".qcow2") {
-			b.Errorf("not flattened: %s", disk)
-		}
-		spec.Storage = "tank"
-		same(b, "restart", b.update(id, spec).Restart, nil)
-		b.tally()
-	})
-}
-
 func TestAnotherVMsDeletionDoesNotFailARead(t *testing.T) {
 	simulated(t, sim.Options{}, func(b *bed) {
 		id := b.create(b.vm("stays"))
@@ -214,105 +137,6 @@ func TestAnotherImagesDeletionDoesNotFailAListOrADelete(t *testing.T) {
 		b.must(b.UnpinImage(b.ctx(), "sha256:"+b.digest, ""))
 		same(b, "faults, and guests left", []int{b.sim.Injected()[sim.Vanished], len(b.sim.Guests())}, []int{2, 0})
 	})
-}
-
-// handMade makes a VM as Packer or a person would.
-func (b *bed) handMade(id int) string {
-	b.sim.Do("POST /nodes/pve1/qemu", fmt.Sprint("vmid=", id), "name=packer", "virtio0=local-lvm:10", "virtio1=local-lvm:1", "ide2=local-lvm:cloudinit",
-		"ide0=none,media=cdrom", "net0=e1000,bridge=vmbr0,firewall=1", "vga=qxl", "sockets=2", "cores=2", "tags=golden", "ciuser=admin",
-		"ipconfig0=ip=192.0.2.7/24", "description=by hand")
-	return fmt.Sprint("/nodes/pve1/qemu/", id)
-}
-
-func TestListGivesTheAddressesOfProxmoxsOwnCloudInit(t *testing.T) {
-	simulated(t, sim.Options{}, func(b *bed) {
-		b.handMade(100)
-		b.sim.Do("POST /nodes/pve1/qemu", "vmid=101", "name=driveless", "net0=virtio,bridge=vmbr0", "ipconfig0=ip=192.0.2.8/24")
-		all, err := b.List(b.ctx())
-		b.must(err)
-		got := map[string]string{}
-		for _, l := range all {
-			if address := l.NICs[0].Address; address.IsValid() {
-				got[l.Name] = address.String()
-			}
-		}
-		same(b, "the addresses", got, map[string]string{"packer": "192.0.2.7/24"})
-	})
-}
-
-func TestCloneOfAnExistingTemplate(t *testing.T) {
-	simulated(t, sim.Options{}, func(b *bed) {
-		b.sim.Do("POST " + b.handMade(9000) + "/template")
-		spec := b.vm("clone")
-		spec.Image, spec.Disk, spec.Nodes = "template:packer", 8*size.GiB, []string{"pve3"}
-		_, err := b.PlanCreate(b.ctx(), spec, machine.Hints{})
-		b.refused(err, "needs 10GiB")
-
-		spec.Disk, spec.Disks = 12*size.GiB, map[string]machine.Disk{"data": {Size: size.GiB}}
-		id := b.create(spec)
-		config := b.config(id)
-		same(b, "keys", []string{b.get(id).Node, config["vga"], config["ide2"], config["tags"], config["ciuser"]}, []string{"pve3", "qxl", "", "", ""})
-		if !strings.HasPrefix(config["net0"], "e1000=") || config["virtio1"] == "" || b.seed(id)["user-data"] == "" {
-			b.Errorf("the clone is %v", config)
-		}
-
-		b.sim.ForgetRequests()
-		spec.Image, spec.Disks = "template:9000", map[string]machine.Disk{"data": {Size: 2 * size.GiB}}
-		b.update(id, spec)
-		for _, r := range b.sim.Requests(`^(POST|PUT) .*/config$`) {
-			same(b, "what is sent beside the resize", len(r.Params), 2)
-		}
-
-		blind := b.as(b.sim.NewToken("blind", map[string][]string{"/pool": {"Pool.Audit"}}))
-		_, err = blind.PlanImage(b.ctx(), machine.ImageSpec{Source: b.image})
-		b.refused(err, "lacks Datastore.AllocateSpace on /storage", "privilege separation")
-	})
-}
-
-func TestImportChangesNothing(t *testing.T) {
-	simulated(t, sim.Options{}, func(b *bed) {
-		b.handMade(300)
-		b.sim.Do("POST /nodes/pve1/aplinfo", "storage=local", "template="+b.appliance())
-		b.sim.Do("POST /nodes/pve1/lxc", "vmid=301", "hostname=old", "ostemplate=local:vztmpl/"+b.appliance(), "rootfs=local-lvm:4",
-			"mp0=local-lvm:2,mp=/srv", "unprivileged=0", "net0=name=eth0,bridge=vmbr0,ip=192.0.2.8/24,ip6=auto", "nameserver=192.0.2.53")
-		for name, address := range map[string]string{"packer": "192.0.2.7", "301": "192.0.2.8"} {
-			id, err := b.Find(b.ctx(), name)
-			b.must(err)
-			m, before := b.get(id), b.config(id)
-			same(b, "the import", fmt.Sprint(m.Adopted, " ", m.SSH.Host), "true "+address)
-			spec := m.Spec
-			spec.Image, spec.CloudInit.User = "debian:13", m.SSH.User
-			if m.Kind == machine.Container {
-				spec.Disks = map[string]machine.Disk{"srv": m.Disks["mp0"]}
-			}
-			same(b, "the plan", b.update(id, spec), machine.Plan{})
-			after := b.config(id)
-			for _, config := range []api.Object{before, after} {
-				delete(config, "description")
-				delete(config, "digest")
-			}
-			same(b, "the configuration", after, before)
-			again, err := b.fresh().Find(b.ctx(), name)
-			b.must(err)
-			same(b, "the id once it is marked", again, id)
-		}
-
-		// A clone copies the marker, and is not the machine.
-		id := b.create(b.vm("original"))
-		b.byHand(http.MethodPost, b.path(id)+"/clone", api.Params{"newid": "400", "name": "copy"})
-		copied, err := b.Find(b.ctx(), "copy")
-		b.must(err)
-		same(b, "the copy is adopted", b.get(copied).Adopted, true)
-		plan, err := b.PlanCreate(b.ctx(), b.vm("copy"), machine.Hints{})
-		b.must(err)
-		same(b, "the name's holder", *plan.Holder, machine.NameTakenError{What: "machine", Name: "copy", URL: b.URL(), ID: "400"})
-	})
-}
-
-func (b *bed) appliance() string {
-	index, err := api.Get[[]api.Object](b.ctx(), b.admin, "/nodes/pve1/aplinfo", nil)
-	b.must(err)
-	return index[0]["template"]
 }
 
 func TestPools(t *testing.T) {

@@ -55,23 +55,13 @@ func (n network) objects() sdnObjects {
 		subnet["gateway"] = n.Gateway.String()
 	}
 	if n.DHCP {
-		first, last := upperHalf(n.CIDR)
+		first, last := machine.DHCPRange(n.CIDR)
 		zone["ipam"], zone["dhcp"], subnet["dhcp-range"] = "pve", "dnsmasq", dhcpRange(first.String(), last.String())
 	}
 	return sdnObjects{zone: pruned(zone), vnet: pruned(vnet), subnets: map[netip.Prefix]api.Object{n.CIDR: pruned(subnet)}}
 }
 
 func dhcpRange(first, last string) string { return "start-address=" + first + ",end-address=" + last }
-
-// upperHalf returns the addresses of an IPv4 subnet that DHCP hands out.
-func upperHalf(subnet netip.Prefix) (first, last netip.Addr) {
-	low, high := subnet.Addr().As4(), subnet.Addr().As4()
-	low[subnet.Bits()/8] |= 0x80 >> (subnet.Bits() % 8)
-	for bit := subnet.Bits(); bit < 32; bit++ {
-		high[bit/8] |= 0x80 >> (bit % 8)
-	}
-	return netip.AddrFrom4(low), netip.AddrFrom4(high).Prev()
-}
 
 // pruned returns a copy of o without these keys, and without those that are unset.
 func pruned(o api.Object, but ...string) api.Object {

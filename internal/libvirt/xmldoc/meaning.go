@@ -39,7 +39,7 @@ func keys(e *etree.Element) (all []string) {
 		return nil
 	}
 	for _, a := range e.Attr {
-		if a.Space != "xmlns" && a.Key != "xmlns" && (a.Key != "unit" || unitSize(a.Value) == 0) {
+		if a.Space != "xmlns" && a.Key != "xmlns" && (a.Key != "unit" || UnitSize(a.Value) == 0) {
 			all = append(all, a.FullKey())
 		}
 	}
@@ -49,8 +49,8 @@ func keys(e *etree.Element) (all []string) {
 	return all
 }
 
-// unitSize returns the bytes in one of libvirt's units, or 0 if it is none.
-func unitSize(unit string) int64 {
+// UnitSize returns the bytes in one of libvirt's units, or 0 if it is none.
+func UnitSize(unit string) int64 {
 	unit = strings.ToLower(unit)
 	switch unit {
 	case "b", "byte", "bytes":
@@ -84,7 +84,7 @@ func unitOf(e *etree.Element) (unit, stored int64) {
 	if stored = 1; rootOf(e).Tag == "domain" {
 		stored = 1024
 	}
-	if unit = unitSize(e.SelectAttrValue("unit", "")); unit == 0 {
+	if unit = UnitSize(e.SelectAttrValue("unit", "")); unit == 0 {
 		unit = stored
 	}
 	return unit, stored
@@ -120,7 +120,7 @@ func same(a, b *etree.Element, key string) bool {
 	switch {
 	case !inA || !inB:
 		return false
-	case isAmount(a, key) && unitSize(a.SelectAttrValue("unit", ""))+unitSize(b.SelectAttrValue("unit", "")) > 0:
+	case isAmount(a, key) && UnitSize(a.SelectAttrValue("unit", ""))+UnitSize(b.SelectAttrValue("unit", "")) > 0:
 		return amount(a, key) == amount(b, key)
 	case x == y:
 		return true
@@ -186,9 +186,9 @@ func copyValue(to, from *etree.Element, key string) {
 	if !isAmount(from, key) {
 		return
 	}
-	if unit := from.SelectAttrValue("unit", ""); unitSize(unit) > 0 {
+	if unit := from.SelectAttrValue("unit", ""); UnitSize(unit) > 0 {
 		to.CreateAttr("unit", unit)
-	} else if unitSize(to.SelectAttrValue("unit", "")) > 0 {
+	} else if UnitSize(to.SelectAttrValue("unit", "")) > 0 {
 		to.RemoveAttr("unit")
 	}
 }

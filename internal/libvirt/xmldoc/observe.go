@@ -80,7 +80,7 @@ func (o *observer) compare(seen, actual *etree.Element) {
 func keepUnit(seen, actual *etree.Element, key string) bool {
 	unit, _ := unitOf(seen)
 	bytes := amount(actual, key)
-	if !isAmount(seen, key) || unitSize(actual.SelectAttrValue("unit", "")) == 0 || bytes%unit != 0 {
+	if !isAmount(seen, key) || UnitSize(actual.SelectAttrValue("unit", "")) == 0 || bytes%unit != 0 {
 		return false
 	}
 	if n := strconv.FormatInt(bytes/unit, 10); key == text {

@@ -227,15 +227,6 @@ func (f Fields) And(others ...Fields) Fields {
 	return all
 }
 
-// Numbered returns field under the names from prefix0 on.
-func Numbered(prefix string, count int, field Field) Fields {
-	fields := Fields{}
-	for i := range count {
-		fields[prefix+strconv.Itoa(i)] = field
-	}
-	return fields
-}
-
 // Names returns the names in order.
 func (f Fields) Names() []string { return slices.Sorted(maps.Keys(f)) }
 
