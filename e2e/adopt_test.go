@@ -200,7 +200,6 @@ output "ids" {
 		equal(t, "the state", l.stateText(), state)
 		l.exec(l.engine, "fmt", "-check", "-diff", "-recursive").exits(0)
 
-		l.serveOldProvider("dmacvicar/libvirt", "libvirt_domain", "libvirt_volume", "libvirt_pool")
 		l.onlyImports(3)
 		l.text("terraform.tfstate").omits("dmacvicar")
 		equal(t, "the host", l.everything(), before)
@@ -242,11 +241,10 @@ resource "terraform_data" "dns" { triggers_replace = join(",", values(%[3]s.vm)[
 `, source, settings, vm, container, pool))
 		state := func(mac string) {
 			c.oldState(source, dependent("dns", vmID),
-				`"type":"`+vm+`","name":"vm",PROVIDER,"instances":[{"index_key":"web","attributes":{"id":"`+vmID+`","name":"web","pool":"lab","network":[{"macaddr":"`+mac+`"}]}}]`,
-				`"type":"`+container+`","name":"ct",PROVIDER,"instances":[{"attributes":{"id":"101","hostname":"ct"}}]`,
+				`"type":"`+vm+`","name":"vm",PROVIDER,"instances":[{"index_key":"web","attributes":{"id":"`+vmID+`","vm_id":100,"node_name":"pve2","name":"web","pool":"lab","network":[{"macaddr":"`+mac+`"}]}}]`,
+				`"type":"`+container+`","name":"ct",PROVIDER,"instances":[{"attributes":{"id":"101","vm_id":101,"node_name":"pve1","hostname":"ct"}}]`,
 				`"type":"`+pool+`","name":"lab",PROVIDER,"instances":[{"attributes":{"id":"lab"}}]`)
 		}
-		c.serveOldProvider(source, vm, container, pool)
 		writes := c.writes()
 
 		state("BC:24:11:00:00:02")
