@@ -199,6 +199,55 @@ func TestLibvirtStorageImportsClean(t *testing.T) {
 	})
 }
 
+func TestLibvirtStorageThatLeavesTheStateIsKept(t *testing.T) {
+	onlyIfLong(t)
+	t.Parallel()
+	onBothLines(t, func(t *testing.T, l *lab, line string, write storageFiles) {
+		image := testbed.BlankImage(t, 1<<30)
+		extra := func(label string) string {
+			return fmt.Sprintf("resource \"libvirt_volume\" %q {\n name = \"extra\"\n pool = libvirt_pool.p.name\n %s = 1048576\n}\n", label, map[string]string{"0.8": "size", "0.9": "capacity"}[line])
+		}
+		write(l, image, 2, "hello", extra("old"))
+		l.apply()
+		// No refresh has seen these in the state yet.
+		l.run("state", "rm", "libvirt_pool.p", "libvirt_volume.disk")
+		l.try("apply", "-auto-approve").exits(1).says(`a pool named "store" already exists`, `a volume named "disk.qcow2" already exists`)
+
+		imports := ""
+		for address, id := range map[string]string{"libvirt_pool.p": "store", "libvirt_volume.disk": "store/disk.qcow2", "libvirt_volume.new": "store/extra"} {
+			imports += fmt.Sprintf("import {\n to = %s\n id = %q\n}\n", address, id)
+		}
+		write(l, image, 2, "hello", extra("new")+imports)
+		l.try("apply", "-auto-approve").exits(1).says("would take it from libvirt_volume.new", "state rm 'libvirt_volume.old'")
+		l.run("state", "rm", "libvirt_volume.old")
+		l.converge().says("0 to add, 0 to change, 0 to destroy")
+		l.run("destroy", "-auto-approve").omits("leaves alone")
+
+		write(l, image, 2, "hello", "")
+		l.apply()
+		if err := os.Remove(filepath.Join(l.dir, "terraform.tfstate")); err != nil {
+			t.Fatal(err)
+		}
+		l.run("destroy", "-auto-approve").says("a destroy leaves alone", "pool store on", "store/disk.qcow2 on")
+	})
+}
+
+func TestLibvirtIgnitionIsReplacedUnderItsDomain(t *testing.T) {
+	onlyIfLong(t)
+	t.Parallel()
+	onBothLines(t, func(t *testing.T, l *lab, line string, write storageFiles) {
+		address, domain := "libvirt_ignition.ign", "resource \"libvirt_domain\" \"vm\" {\nname = \"vm\"\ntype = \"qemu\"\nrunning = false\ncoreos_ignition = libvirt_ignition.ign.id\n}\n"
+		if line == "0.9" {
+			address, domain = "libvirt_volume.ign", domain09("vm", `qemu_commandline = { args = [{ value = "-fw_cfg" }, { value = "name=opt/a,file=${libvirt_volume.ign.path}" }] }`)
+		}
+		write(l, testbed.BlankImage(t, 1<<30), 2, "hello", domain)
+		l.apply()
+		l.converge("-replace=" + address)
+		l.run("state", "rm", "libvirt_domain.vm")
+		l.try("destroy", "-auto-approve").exits(1).says(address, `machine "vm" still has it`)
+	})
+}
+
 func TestFiftySeedsAreWhole(t *testing.T) {
 	onlyIfLong(t)
 	t.Parallel()
@@ -262,7 +311,7 @@ func TestLibvirtStorageUnderTheProjectsOwnGuest(t *testing.T) {
 			write(l, image, 3, "again", strings.ReplaceAll(guestWith(line, "disk", "extra"), "libvirt_volume.extra.name", `"extra"`))
 			l.refuses(`machine "vm" still has it`)
 		}
-		write(l, testbed.BlankImage(t, 1<<29), 3, "again", guestWith(line, "disk"))
+		write(l, testbed.BlankImage(t, 1<<29), 3, "again", strings.ReplaceAll(guestWith(line, "disk"), "running = true", ""))
 		l.converge("-allow-data-loss")
 		equal(t, "its state", strings.TrimSpace(l.virsh("domstate vm")), "running")
 		equal(t, "its id", l.virsh("domuuid vm"), uuid)

@@ -6,6 +6,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
 	tfjson "github.com/hashicorp/terraform-json"
 
@@ -77,9 +78,10 @@ func (s storage) mayLose(volumeID, guestID string) bool {
 		return false
 	}
 	names := func(attributes []byte) bool {
-		name, id := encode(v.was.Name), encode(v.was.ID)
-		// A seed's id is its volume's, a semicolon and more.
-		return bytes.Contains(attributes, name) || bytes.Contains(attributes, id) || bytes.Contains(attributes, append(id[:len(id)-1], ';'))
+		id := strings.Trim(string(encode(v.was.ID)), `"`)
+		// A seed's id is its volume's, a semicolon and more. An argument of QEMU's has the path as an option.
+		return slices.ContainsFunc([]string{string(encode(v.was.Name)), `"` + id + `"`, `"` + id + ";", "=" + id + `"`, "=" + id + ","},
+			func(spelling string) bool { return bytes.Contains(attributes, []byte(spelling)) })
 	}
 	remade := slices.ContainsFunc(s.all, func(o *stored) bool { return o.creates() && o.what == v.what && o.is.Name == v.was.Name })
 	return slices.Contains(g.Change.Actions, tfjson.ActionDelete) || names(g.before) && (remade || !names(g.after))
@@ -99,7 +101,7 @@ func (s storage) check(ctx context.Context, verdicts []hosting.Verdict, evidence
 	}
 	// With several hosts the plan does not say which has what, and the apply refuses instead.
 	if url := evidence.Guests.SoleHost(); url != "" {
-		r.Faults = append(r.Faults, s.twins(url)...)
+		r.Faults = slices.Concat(r.Faults, s.twins(url), s.stillWanted())
 		s.checkDependants(ctx, url, evidence, r)
 	}
 	sortEffects(r.Effects)
@@ -132,7 +134,12 @@ func (s storage) nameFault(v *stored) []error {
 	}
 	held := *v.verdict.Steps.Holder
 	held.Address = v.address
-	switch old := s.doomed(held.ID); {
+	old := s.doomed(held.ID)
+	if v.was.ID == held.ID && v.deletes() {
+		// Another host may have one with the same path.
+		old = v
+	}
+	switch {
 	case old == nil:
 		return []error{fmt.Errorf("%s: %w", v.address, &held)}
 	case old.address != v.address:
@@ -157,6 +164,20 @@ func (s storage) twins(url string) (faults []error) {
 		if same := bearers[[3]string{v.what, v.is.Pool, v.is.Name}]; len(same) > 1 && same[0] == v.change && slices.ContainsFunc(same, (*change).creates) {
 			faults = append(faults, fmt.Errorf("%s named %q on %s. Give each its own name, with count.index or each.key for example",
 				together(addresses(same), "are both", "are all"), v.is.Name, url))
+		}
+	}
+	return faults
+}
+
+// stillWanted refuses to delete what another resource keeps or imports. Upstream gives one volume to all that ask for its name.
+func (s storage) stillWanted() (faults []error) {
+	for _, kept := range s.all {
+		if kept.was.ID == "" || kept.deletes() || kept.is.Name == "" {
+			continue
+		}
+		if v := s.doomed(kept.was.ID); v != nil {
+			faults = append(faults, fmt.Errorf("%s: deleting %s %q would take it from %s, which is the same %[2]s. Let go of it here instead, with: guestform state rm '%[1]s'",
+				v.address, v.what, v.was.Name, kept.address))
 		}
 	}
 	return faults

@@ -94,6 +94,9 @@ func (c *change) run(ctx context.Context) error {
 		return c.apply(ctx, r.planFile)
 	}
 
+	if err := c.mindClaims(ctx); err != nil {
+		return err
+	}
 	if r.command != "plan" {
 		if err := c.heal(ctx); err != nil {
 			return err

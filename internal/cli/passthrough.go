@@ -88,6 +88,8 @@ func (a *app) passOn(ctx context.Context, name string, args []string) error {
 		// What leaves the state now was not lost by an interrupted apply.
 		if _, err := s.settleJournal(ctx, flags.Value("state")); err != nil {
 			return err
+		} else if _, err := s.settleClaims(ctx, flags.Value("state")); err != nil {
+			return err
 		}
 	}
 	command := engine.Command{Args: append([]string{name}, args...), Stdin: a.Stdin, Stdout: a.Stdout, Stderr: a.Stderr}

@@ -88,8 +88,11 @@ func (c *conn) takeCensus(ctx context.Context, refresh bool) (census, error) {
 			key := filterKey(ref.SelectAttrValue("filter", ""))
 			users[key] = append(users[key], user{domain: &dom})
 		}
+		files := bootFiles(def)
 		for _, source := range driveSources(def) {
-			path := c.sourcePath(source)
+			files = append(files, c.sourcePath(source))
+		}
+		for _, path := range files {
 			if !slices.ContainsFunc(users[path], func(u user) bool { return u.domain.UUID == dom.UUID }) {
 				users[path] = append(users[path], user{domain: &dom})
 			}
@@ -149,6 +152,30 @@ func (d *Driver) forgetCensus() {
 // driveSources returns the <source> of each drive, backing file and mount.
 func driveSources(def *etree.Element) []*etree.Element {
 	return append(def.FindElements("./devices/disk//source"), def.FindElements("./devices/filesystem/source")...)
+}
+
+// bootFiles returns the files that def, which may be nil, needs beside its drives.
+func bootFiles(def *etree.Element) (files []string) {
+	if def == nil {
+		return nil
+	}
+	for _, at := range []string{"os/kernel", "os/initrd", "os/dtb", "os/loader", "os/nvram"} {
+		if e := def.FindElement(at); e != nil {
+			files = append(files, e.Text())
+		}
+	}
+	for _, entry := range def.FindElements("./sysinfo/entry") {
+		files = append(files, entry.SelectAttrValue("file", ""))
+	}
+	// Ignition comes by "-fw_cfg name=NAME,file=PATH".
+	for _, arg := range def.FindElements("./commandline/arg") {
+		for option := range strings.SplitSeq(arg.SelectAttrValue("value", ""), ",") {
+			if file, found := strings.CutPrefix(option, "file="); found {
+				files = append(files, file)
+			}
+		}
+	}
+	return slices.DeleteFunc(files, func(file string) bool { return file == "" })
 }
 
 // sourcePath returns the file, device or tree that a drive's <source> names, or "".

@@ -126,7 +126,9 @@ func (u *redefinition) foresee() {
 
 // staysOn reports whether the domain is to be powered afterwards.
 func (u *redefinition) staysOn() bool {
-	return *cmp.Or(u.Want.Running, new(u.g.state != machine.Stopped || u.g.marker.awaitsRestart(u.g.dom)))
+	// This apply may have shut it down to let go of a volume.
+	_, halted := u.storage.halted.Load(u.g.id())
+	return *cmp.Or(u.Want.Running, new(halted || u.g.state != machine.Stopped || u.g.marker.awaitsRestart(u.g.dom)))
 }
 
 // isLive reports whether a running guest takes the edit without a restart.

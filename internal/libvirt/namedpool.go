@@ -16,7 +16,6 @@ import (
 	"github.com/guestform/guestform/internal/machine"
 	"github.com/guestform/guestform/internal/owner"
 	"github.com/guestform/guestform/internal/size"
-	"github.com/guestform/guestform/internal/wording"
 )
 
 // PoolSpec is a storage pool as a dialect's files describe it.
@@ -58,15 +57,6 @@ type PoolPlan struct {
 	Redefine bool
 }
 
-func meaningAt(from *etree.Element, at string) string {
-	if e := from.FindElement(at); e != nil {
-		return meaningOf(e)
-	}
-	return ""
-}
-
-func poolClaim(name string) string { return "pool " + name }
-
 func (c *conn) findPool(idOrName string) (p Pool, err error) {
 	if id, bad := uuid.Parse(idOrName); bad == nil {
 		p.handle, err = c.rpc.StoragePoolLookupByUUID(virt.UUID(id))
@@ -102,7 +92,7 @@ func (d *Driver) ReadPool(ctx context.Context, idOrName string) (Pool, error) {
 	p, err := c.findPool(idOrName)
 	if err == nil {
 		// A folder that cannot be written is left for the next create to report.
-		_ = c.cfg.Project.DropClaim(c.URL(), poolClaim(p.Name))
+		_ = c.cfg.Project.DropClaim(c.URL(), owner.PoolClaim(p.Name))
 	}
 	return p, err
 }
@@ -151,7 +141,7 @@ func (c *conn) poolHolder(name string) (Pool, *machine.NameTakenError, error) {
 	} else if err != nil {
 		return p, nil, err
 	}
-	if claim, found, err := c.cfg.Project.Claim(c.URL(), poolClaim(name)); err != nil || found && claim.Traits == p.ID {
+	if claim, found, err := c.cfg.Project.Claim(c.URL(), owner.PoolClaim(name)); err != nil || found && claim.Traits == p.ID {
 		return p, nil, err
 	}
 	return Pool{}, &machine.NameTakenError{What: "pool", Name: name, URL: c.URL(), ID: p.ID}, nil
@@ -182,7 +172,7 @@ func (d *Driver) CreatePool(ctx context.Context, want PoolSpec) (Pool, []machine
 		plan.Notef("A pool is back in the state", "An earlier apply in this folder made pool %q, and the state did not have it.", name)
 	}
 	id := cmp.Or(mislaid.ID, meaningAt(def, "uuid"), uuid.NewString())
-	if err := c.cfg.Project.SaveClaim(owner.Claim{URL: c.URL(), Name: poolClaim(name), Started: time.Now(), Traits: id}); err != nil {
+	if err := c.cfg.Project.SaveClaim(owner.Claim{URL: c.URL(), Name: owner.PoolClaim(name), Started: time.Now(), Traits: id}); err != nil {
 		return Pool{}, nil, err
 	}
 	child(def, "uuid").SetText(id)
@@ -272,100 +262,4 @@ func (d *Driver) UpdatePool(ctx context.Context, ch PoolChange) (Pool, []machine
 	}
 	p, err = c.findPool(ch.ID)
 	return p, plan.Notes, err
-}
-
-// PoolVolumes returns the volumes in a running pool, and nothing of a stopped one.
-func (d *Driver) PoolVolumes(ctx context.Context, id string) (volumes []VolumeID, _ error) {
-	c, err := d.connect(ctx)
-	if err != nil {
-		return nil, err
-	}
-	p, err := c.findPool(id)
-	if err != nil || !p.Active {
-		return nil, err
-	}
-	if err := c.refresh(ctx, pool{handle: p.handle, name: p.Name}); err != nil {
-		return nil, err
-	}
-	handles, _, err := c.rpc.StoragePoolListAllVolumes(p.handle, 1, 0)
-	for _, handle := range handles {
-		volumes = append(volumes, VolumeID{Key: handle.Key, Pool: p.Name, Name: handle.Name})
-	}
-	slices.SortFunc(volumes, func(a, b VolumeID) int { return cmp.Compare(a.Name, b.Name) })
-	return volumes, err
-}
-
-// PoolNotEmpty says why a pool with these volumes is not deleted.
-func PoolNotEmpty(volumes []VolumeID) error {
-	var names []string
-	for _, v := range volumes {
-		names = append(names, v.Name)
-	}
-	if most := 5; len(names) > most {
-		names = append(names[:most-1], fmt.Sprintf("%d more", len(names)-most+1))
-	}
-	return fmt.Errorf("it still holds %s: move those away, or delete them with `virsh vol-delete --pool %s NAME`. "+
-		"To keep the pool and only stop managing it, use `guestform state rm`", wording.Series(names), volumes[0].Pool)
-}
-
-// DeletePool undefines a pool. With wipe, or without a word on that if the storage came
-// with the pool, it also removes the storage, which must be empty.
-func (d *Driver) DeletePool(ctx context.Context, id string, wipe *bool) error {
-	c, err := d.connect(ctx)
-	if err != nil {
-		return err
-	}
-	p, err := c.findPool(id)
-	if err != nil {
-		return err
-	}
-	if wipe == nil {
-		wipe = new(ownsStorage(p.def))
-	}
-	// Only a running pool shows its volumes. libvirt removes no directory that has any.
-	if *wipe && !p.Active {
-		if err := c.rpc.StoragePoolCreate(p.handle, 0); err != nil && p.Type != "dir" {
-			return fmt.Errorf("cannot start it to see that it is empty: %w", err)
-		} else if p.Active = err == nil; !p.Active {
-			wipe = new(false)
-		}
-	}
-	volumes, err := d.PoolVolumes(ctx, p.ID)
-	if err != nil {
-		return err
-	} else if *wipe && len(volumes) > 0 {
-		return PoolNotEmpty(volumes)
-	} else if len(volumes) > 0 {
-		if err := c.checkPoolUnused(p, volumes); err != nil {
-			return err
-		}
-	}
-	if p.Active {
-		if err := c.rpc.StoragePoolDestroy(p.handle); err != nil {
-			return fmt.Errorf("cannot stop it: %w", err)
-		}
-	}
-	if *wipe {
-		if err := c.rpc.StoragePoolDelete(p.handle, 0); err != nil {
-			return fmt.Errorf("cannot remove %s; empty it on the host, and try again: %w", p.Path, err)
-		}
-	}
-	if err := c.rpc.StoragePoolUndefine(p.handle); err != nil {
-		return fmt.Errorf("cannot undefine it: %w", err)
-	}
-	return c.cfg.Project.DropClaim(c.URL(), poolClaim(p.Name))
-}
-
-// checkPoolUnused refuses to take a pool from under a domain. Only a directory stays within reach without it.
-func (c *conn) checkPoolUnused(p Pool, volumes []VolumeID) (refusal error) {
-	err := c.eachDomain(func(dom virt.Domain, def *etree.Element, _ bool) {
-		for _, source := range driveSources(def) {
-			file := c.sourcePath(source)
-			inside := slices.ContainsFunc(volumes, func(v VolumeID) bool { return file == path.Join(p.Path, v.Name) })
-			if source.SelectAttrValue("pool", "") == p.Name || inside && p.Type != "dir" {
-				refusal = fmt.Errorf("machine %q has a drive in it: take that out of the machine first. To keep the pool and only stop managing it, use `guestform state rm`", dom.Name)
-			}
-		}
-	})
-	return cmp.Or(err, refusal)
 }

@@ -59,7 +59,7 @@ func (s VolumeSpec) hasContent() bool { return s.Source != "" || s.Data != nil }
 // PoolVolume is a pool volume as it is.
 type PoolVolume struct {
 	VolumeID
-	Path, Format, BasePath string
+	Path, Format, BasePath, BaseFormat string
 	// Size is that of the disk in it, Physical that of its file, and Allocation what that takes up.
 	Size, Physical, Allocation size.Bytes
 	XML                        string
@@ -86,8 +86,11 @@ func (v PoolVolume) Holds(asked size.Bytes) bool {
 
 // As returns v as one that was made in this format. A guest can write anything to a raw
 // disk, a qcow2 header too, and that must not pass for a change to the volume.
+// A block device has no format, so it is of whichever was asked for.
 func (v PoolVolume) As(format string) PoolVolume {
-	if SameFormat(format, formatRaw) && !SameFormat(v.Format, formatRaw) {
+	if v.block {
+		format = cmp.Or(format, v.Format)
+	} else if SameFormat(format, formatRaw) && !SameFormat(v.Format, formatRaw) {
 		v.Size, v.BasePath = cmp.Or(v.Physical, v.Size), ""
 	} else if !SameFormat(format, v.Format) {
 		return v
@@ -119,8 +122,10 @@ func (c *conn) describePoolVolume(handle virt.StorageVol) (PoolVolume, error) {
 			v.Format = t.Format.Type
 		}
 	}
-	if def.BackingStore != nil {
-		v.BasePath = def.BackingStore.Path
+	if b := def.BackingStore; b != nil {
+		if v.BasePath = b.Path; b.Format != nil {
+			v.BaseFormat = b.Format.Type
+		}
 	}
 	return v, nil
 }
@@ -166,7 +171,7 @@ func (d *Driver) ReadPoolVolume(ctx context.Context, id VolumeID) (PoolVolume, e
 	v, err := c.findPoolVolume(ctx, id)
 	if err == nil {
 		// A folder that cannot be written is left for the next create to report.
-		_ = c.cfg.Project.DropClaim(c.URL(), v.ref().String())
+		_ = c.cfg.Project.DropClaim(c.URL(), v.ref().claim())
 	}
 	return v, err
 }

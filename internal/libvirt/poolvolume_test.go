@@ -291,3 +291,43 @@ func TestAPoolChangesItsModeInPlace(t *testing.T) {
 	_, err = os.Stat(s.daemon.HostPath(p.Path + "/theirs"))
 	s.ok(err)
 }
+
+func TestAFileToBootFromIsNotDeleted(t *testing.T) {
+	t.Parallel()
+	s := newShelf(t)
+	var volumes []PoolVolume
+	var paths []any
+	for _, name := range []string{"kernel", "initrd", "entry", "argument"} {
+		v, _ := s.put(VolumeSpec{Name: name, Data: []byte(name)})
+		volumes, paths = append(volumes, v), append(paths, v.Path)
+	}
+	file := filepath.Join(t.TempDir(), "vm.xml")
+	s.ok(os.WriteFile(file, fmt.Appendf(nil, `<domain type="qemu" xmlns:qemu="http://libvirt.org/schemas/domain/qemu/1.0"><name>vm</name><memory unit="MiB">64</memory>
+<os><type>hvm</type><kernel>%s</kernel><initrd>%s</initrd></os><sysinfo type="fwcfg"><entry name="opt/a" file=%q/></sysinfo>
+<qemu:commandline><qemu:arg value="-fw_cfg"/><qemu:arg value="name=opt/b,file=%s"/></qemu:commandline></domain>`, paths...), 0o600))
+	s.daemon.Virsh(t, "define", file)
+	for _, v := range volumes {
+		s.refused(s.DeletePoolVolume(t.Context(), v.VolumeID, func(string) bool { return false }), `machine "vm" still has it`)
+		s.ok(s.DeletePoolVolume(t.Context(), v.VolumeID, func(string) bool { return true }))
+	}
+}
+
+func TestOnlyAFormatThatAVolumeHasReplacesIt(t *testing.T) {
+	t.Parallel()
+	for name, test := range map[string]struct {
+		have      PoolVolume
+		was, want VolumeSpec
+		replace   string
+	}{
+		"a block device":   {PoolVolume{Format: formatRaw, block: true}, VolumeSpec{Format: formatQCOW2}, VolumeSpec{Format: formatQCOW2}, ""},
+		"a file":           {PoolVolume{Format: formatRaw}, VolumeSpec{Format: formatRaw}, VolumeSpec{Format: formatQCOW2}, VolumeFormat},
+		"a base spelt out": {PoolVolume{BaseFormat: formatQCOW2}, VolumeSpec{}, VolumeSpec{BaseFormat: formatQCOW2}, ""},
+		"a base read anew": {PoolVolume{BaseFormat: formatRaw}, VolumeSpec{BaseFormat: formatRaw}, VolumeSpec{BaseFormat: formatQCOW2}, VolumeBase},
+	} {
+		test.have.XML = "<volume/>"
+		plan, err := new(conn).diffVolume(t.Context(), VolumeChange{Was: test.was, Want: test.want}, test.have)
+		if got := strings.Join(plan.Replace, " "); err != nil || got != test.replace || test.have.As(test.was.Format).Format != test.was.Format {
+			t.Errorf("%s: replaced for %q, read as %q: %v", name, got, test.have.As(test.was.Format).Format, err)
+		}
+	}
+}

@@ -172,7 +172,7 @@ func (d *Driver) DeletePoolVolume(ctx context.Context, id VolumeID, mayLose func
 		return err
 	}
 	c.storage.made.Delete(v.ref())
-	return c.cfg.Project.DropClaim(c.URL(), v.ref().String())
+	return c.cfg.Project.DropClaim(c.URL(), v.ref().claim())
 }
 
 // handBack mends the domains that had an earlier volume at v's path.

@@ -5,10 +5,8 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"path"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/beevik/etree"
@@ -159,8 +157,9 @@ func (c *conn) diffVolume(ctx context.Context, ch VolumeChange, probed PoolVolum
 	}
 	replace(VolumeName, want.Name != have.Name)
 	replace(VolumePool, want.Pool != have.Pool)
-	replace(VolumeFormat, want.Format != "" && !SameFormat(want.Format, have.Format))
-	replace(VolumeBase, want.Base != was.Base && !c.isBackedBy(ctx, have, want.Base))
+	replace(VolumeFormat, want.Format != "" && !have.block && !SameFormat(want.Format, have.Format))
+	readOtherwise := want.BaseFormat != "" && want.BaseFormat != was.BaseFormat && have.BaseFormat != "" && !SameFormat(want.BaseFormat, have.BaseFormat)
+	replace(VolumeBase, readOtherwise || want.Base != was.Base && !c.isBackedBy(ctx, have, want.Base))
 	newSource := want.Source != "" && !image.SameSource(was.Source, want.Source)
 	untold := ch.Imported && was.Source == ""
 	if (want.Seed || ch.open(VolumeSource)) && (was.Seed || untold && c.couldBeSeed(ctx, have)) {
@@ -188,7 +187,7 @@ func (c *conn) diffVolume(ctx context.Context, ch VolumeChange, probed PoolVolum
 		return plan, nil
 	case want.Size < have.Size:
 		return plan, machine.Argf(VolumeSize, "the volume has %s, and shrinking it to %s would destroy data: ask for %d bytes or more", have.Size, want.Size, int64(have.Size))
-	case !SameFormat(have.Format, probed.Format):
+	case !have.block && !SameFormat(have.Format, probed.Format):
 		return plan, machine.Argf(VolumeSize, "it was made raw, and libvirt now takes what is in it for %s: grow %s with `qemu-img resize -f raw`", probed.Format, have.Path)
 	}
 	plan.Grow = true
@@ -211,55 +210,6 @@ func (c *conn) isBackedBy(ctx context.Context, v PoolVolume, id VolumeID) bool {
 	}
 	base, err := c.findPoolVolume(ctx, id)
 	return err == nil && base.Path == v.BasePath
-}
-
-// meets reports whether have says all that want does.
-func meets(have, want *etree.Element) bool {
-	if want == nil {
-		return true
-	} else if have == nil {
-		return false
-	}
-	for _, a := range want.Attr {
-		if a.Key != "unit" && a.Key != "xmlns" && a.Space != "xmlns" && have.SelectAttrValue(a.Key, "") != a.Value {
-			return false
-		}
-	}
-	if text := meaningOf(want); text != "" && text != meaningOf(have) {
-		return false
-	}
-	return !slices.ContainsFunc(want.ChildElements(), func(inner *etree.Element) bool {
-		return !slices.ContainsFunc(have.SelectElements(inner.Tag), func(e *etree.Element) bool { return meets(e, inner) })
-	})
-}
-
-// meaningOf returns an element's text in one spelling.
-func meaningOf(e *etree.Element) string {
-	text := strings.TrimSpace(e.Text())
-	if n, err := strconv.ParseInt(text, 10, 64); err == nil {
-		scale, _ := UnitOf(e.SelectAttrValue("unit", ""))
-		return strconv.FormatInt(n*int64(scale), 10)
-	} else if e.Tag == "path" && text != "" {
-		return path.Clean(text)
-	}
-	return text
-}
-
-// UnitOf returns what one of a unit is in libvirt's storage XML.
-func UnitOf(unit string) (size.Bytes, error) {
-	name := strings.ToLower(unit)
-	if slices.Contains([]string{"", "b", "byte", "bytes"}, name) {
-		return 1, nil
-	}
-	power, step := strings.IndexByte("kmgtpe", name[0])+1, map[string]size.Bytes{"": 1024, "ib": 1024, "b": 1000}[name[1:]]
-	if power == 0 || step == 0 {
-		return 1, fmt.Errorf(`%q is not a unit that libvirt knows: use one such as "bytes", "MiB", "GiB" or "GB"`, unit)
-	}
-	scale := size.Bytes(1)
-	for range power {
-		scale *= step
-	}
-	return scale, nil
 }
 
 var errNoBase = errors.New("no running pool has its base")

@@ -38,7 +38,7 @@ func (u VolumeUser) Refusal() error {
 	if u.Domain == "" || u.Indirect {
 		return fmt.Errorf("it is the backing file of %s, which would lose its data: delete or -replace that too, or make it stand alone with `virsh blockpull` or `qemu-img rebase -b ''`. %s", u, keep)
 	}
-	return fmt.Errorf("%s still has it as a drive: take it out of that machine, or delete the machine, first. %s", u, keep)
+	return fmt.Errorf("%s still has it as a drive or a file to boot from: take it out of that machine, or delete the machine, first. %s", u, keep)
 }
 
 // VolumeUsers returns what needs a volume.
@@ -75,8 +75,8 @@ func (c *conn) usersOf(ctx context.Context, v PoolVolume) (users []VolumeUser, _
 		} else if g == nil {
 			continue
 		}
-		direct, indirect := len(c.drivesWith(g.def, v.Path))+len(c.drivesWith(g.live, v.Path)) > 0, c.backsLooseFile(g, v.Path)
-		if direct || indirect {
+		indirect := c.backsLooseFile(g, v.Path)
+		if indirect || c.hasDriveWith(g, v.Path) || slices.Contains(append(bootFiles(g.def), bootFiles(g.live)...), v.Path) {
 			users = append(users, VolumeUser{Domain: g.id(), Name: g.dom.Name, Indirect: indirect, Writes: c.writesTo(g, v.Path)})
 		}
 	}
@@ -102,6 +102,10 @@ func (c *conn) drivesWith(def *etree.Element, file string) []*etree.Element {
 	}
 	drives := append(def.FindElements("./devices/disk"), def.FindElements("./devices/filesystem")...)
 	return slices.DeleteFunc(drives, func(drive *etree.Element) bool { return c.sourcePath(drive.SelectElement("source")) != file })
+}
+
+func (c *conn) hasDriveWith(g *guest, file string) bool {
+	return len(c.drivesWith(g.def, file))+len(c.drivesWith(g.live, file)) > 0
 }
 
 // writesTo also holds for a suspended guest, whose memory goes with what its disks held.
@@ -141,7 +145,7 @@ func (c *conn) eachDrive(ctx context.Context, v PoolVolume, visit func(*guest) e
 		}
 		unlock := c.locks.lock(idOf(*u.domain))
 		var g *guest
-		if g, err = c.guestOf(ctx, u); g != nil && len(c.drivesWith(g.def, v.Path))+len(c.drivesWith(g.live, v.Path)) > 0 {
+		if g, err = c.guestOf(ctx, u); g != nil && c.hasDriveWith(g, v.Path) {
 			err = visit(g)
 		}
 		unlock()

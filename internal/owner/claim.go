@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
+	"os"
 	"strings"
 	"time"
 
@@ -27,6 +28,12 @@ type Claim struct {
 	Finished bool   `json:"finished"`
 }
 
+// VolumeClaim is the Name of a claim to a volume.
+func VolumeClaim(pool, name string) string { return pool + "/" + name }
+
+// PoolClaim is the Name of a claim to a storage pool.
+func PoolClaim(name string) string { return "pool " + name }
+
 func (p Project) claimPath(url, name string) string {
 	sum := sha256.Sum256([]byte(strings.Join([]string{p.RealDir(), p.Workspace, url, name}, "\x00")))
 	return p.Path("claims", fmt.Sprintf("%x.json", sum[:16]))
@@ -49,6 +56,19 @@ func (p Project) SaveClaim(c Claim) error {
 func (p Project) Claim(url, name string) (c Claim, found bool, err error) {
 	found, err = readRecord(p.claimPath(url, name), &c, &c.Version, ClaimVersion)
 	return c, found, err
+}
+
+// Claims returns those of this folder and workspace. It leaves a damaged one for its create to report.
+func (p Project) Claims() (claims []Claim) {
+	files, _ := os.ReadDir(p.Path("claims")) // a missing folder holds none
+	for _, file := range files {
+		var c Claim
+		path := p.Path("claims", file.Name())
+		if found, _ := readRecord(path, &c, &c.Version, ClaimVersion); found && path == p.claimPath(c.URL, c.Name) {
+			claims = append(claims, c)
+		}
+	}
+	return claims
 }
 
 // DropClaim forgets the claim to a name, if there is one.
