@@ -48,7 +48,8 @@ func (c *course) edit() {
 	label := c.pick([]string{"a", "b", "c"})
 	w := c.wishes[label]
 	if w == nil {
-		c.wishes[label] = &wish{name: label, cpus: 1, memory: 64, disks: map[string]int{"x": 8}, running: c.random.IntN(3) == 0}
+		// It may have been dropped since the last apply, and no disk can shrink.
+		c.wishes[label] = &wish{name: label, cpus: 1, memory: 64, disks: map[string]int{"x": c.size}, running: c.random.IntN(3) == 0}
 		c.note("declare %s", label)
 		return
 	}

@@ -110,6 +110,6 @@ func (a *adoption) adviseOnProviders(disabled map[*hclsyntax.Block]bool) {
 		if len(users) > 0 {
 			after = "These go on using it: " + strings.Join(users, ", ") + "."
 		}
-		a.notef("%s needs the provider %s, installed and able to log in, to forget its resources. %s", a.Engine.Product, source, after)
+		a.notef("%s needs the provider %s, served by guestform or installed, and able to log in, to forget its resources. %s", a.Engine.Product, source, after)
 	}
 }

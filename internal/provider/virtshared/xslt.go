@@ -52,11 +52,6 @@ func withoutLayout(text string) string {
 	}
 }
 
-// Restyle passes a definition through the stylesheet of a resource with these values, if it has one.
-func Restyle(ctx context.Context, v dialect.Values, definition string) (string, error) {
-	return Transform(ctx, v.Text(StylesheetPath), definition)
-}
-
 // Transform passes a definition through a stylesheet, which may be blank. The stylesheet
 // can read files, but can neither write nor use the network. An error blames xml.xslt.
 func Transform(ctx context.Context, stylesheet, definition string) (string, error) {
