@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"crypto/sha256"
 	"fmt"
 	"net"
 	"os"
@@ -174,4 +175,60 @@ resource "proxmox_virtual_environment_vm" "vm" {
 	equal(t, "the snippet", textOf(folder, "snippets/user data.yaml"), "#cloud-config\n")
 	c.destroy()
 	equal(t, "volumes", len(c.sim.Volumes()), 0)
+}
+
+func TestADeleteSparesTheFileThatItsApplyHasWritten(t *testing.T) {
+	t.Parallel()
+	c := dialectProject(t, "tofu", sim.Options{Storages: []sim.Storage{{Name: "local"}, {Name: "nas", Type: sim.NFS}}})
+	set := func(node string) {
+		c.file("main.tf", usesBPG+fmt.Sprintf(`resource "proxmox_virtual_environment_file" "f" {
+  for_each     = { stays = ["pve1", "local"], own = [%[1]q, "local"], shared = [%[1]q, "nas"] }
+  node_name    = each.value[0]
+  datastore_id = each.value[1]
+  source_raw {
+    file_name = "${each.key}.iso"
+    data      = "tools"
+  }
+  lifecycle { create_before_destroy = true }
+}`, node))
+	}
+	set("pve1")
+	c.apply()
+	set("pve2")
+	c.apply(`-replace=proxmox_virtual_environment_file.f["stays"]`).says("3 added, 0 changed, 3 destroyed")
+	for place, there := range map[string]bool{"pve1 local:iso/stays.iso": true, "pve1 nas:iso/shared.iso": true, "pve2 local:iso/own.iso": true, "pve1 local:iso/own.iso": false} {
+		node, volume, _ := strings.Cut(place, " ")
+		_, err := c.sim.ReadVolume(node, volume)
+		equal(t, "whether there is "+place, err == nil, there)
+	}
+}
+
+func TestBPGKeepsADownloadThatItCannotGetAgain(t *testing.T) {
+	t.Parallel()
+	const url, volume = "https://images.example/debian.iso", "local:iso/debian.iso"
+	c := dialectProject(t, "tofu", sim.Options{})
+	// The simulator answers for the URL, and nothing leaves this computer.
+	c.env = append(c.env, "GUESTFORM_OFFLINE=")
+	c.putFile("pve1", volume, []byte("old"))
+	c.sim.Publish(url, []byte("newer"))
+	checksum := func(data string) string { return fmt.Sprintf("%x", sha256.Sum256([]byte(data))) }
+	c.file("main.tf", usesBPG+fmt.Sprintf(`resource "proxmox_download_file" "image" {
+  node_name          = "pve1"
+  datastore_id       = "local"
+  content_type       = "iso"
+  url                = %q
+  checksum           = %q
+  checksum_algorithm = "sha256"
+}
+import {
+  to = proxmox_download_file.image
+  id = "pve1/%s"
+}`, url, checksum("old"), volume))
+	c.apply().says("is kept as it was imported", "1 imported, 0 added, 1 changed, 0 destroyed")
+	c.run("plan", "-detailed-exitcode").says("is kept, as it has a checksum")
+	equal(t, "the file", string(must(c.sim.ReadVolume("pve1", volume))), "old")
+
+	c.edit("main.tf", checksum("old"), checksum("newer"))
+	c.apply().says("1 added, 0 changed, 1 destroyed").omits("is kept")
+	equal(t, "the file", string(must(c.sim.ReadVolume("pve1", volume))), "newer")
 }

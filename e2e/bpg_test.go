@@ -106,10 +106,13 @@ func TestBPGRecordedState(t *testing.T) {
 	// Release 0.77 wrote a state without these, and with cpu.units at its default.
 	state := regexp.MustCompile(`"(amd_sev|hotplug|purge_on_destroy|delete_unreferenced_disks_on_destroy|timeout_move_disk|import_from|upgrade|idmap|wait_for_ip|ipv[46]|`+
 		`environment_variables|entrypoint|host_managed|mknod|acl|quota|mount_options)":(null|true|false|1800|""|\{\}|\[\])`).ReplaceAllString(c.stateText(), `"absent_$1": null`)
-	c.file("terraform.tfstate", strings.ReplaceAll(state, `"units":0`, `"units":1024`))
-	c.run("plan", "-detailed-exitcode", "-refresh=false")
+	// Older ones left a VM's vm_id at -1, and an import still leaves a container's empty.
+	state = strings.NewReplacer(`"units":0`, `"units":1024`, `"vm_id":100`, `"vm_id":-1`, `"vm_id":650`, `"vm_id":null`).Replace(state)
+	equal(t, "guests without a vm_id", strings.Count(state, `"vm_id":-1`)+strings.Count(state, `"vm_id":null`), 2)
+	c.file("terraform.tfstate", state)
+	c.planIsEmpty()
 	if long() {
-		c.planIsEmpty()
+		c.run("plan", "-detailed-exitcode", "-refresh=false")
 	}
 	equal(t, "writes", c.writes(), before)
 

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/hashicorp/terraform-plugin-sdk/v2/helper/schema"
@@ -34,18 +35,18 @@ func downloadResource() *dialect.Resource {
 			"datastore_id": dialect.String().Required().ForceNew(),
 			"content_type": dialect.String().Required().ForceNew().OneOf("iso", "vztmpl", "import"),
 			"file_name":    dialect.String().Computed().ForceNew(),
-			"url": dialect.String().Required().ForceNew().Check(func(text string) error {
+			"url": dialect.String().Required().Check(func(text string) error {
 				if _, isURL := webAddress(text); !isURL {
 					return errors.New("it must start with https:// or http://")
 				}
 				return nil
 			}),
-			"checksum":                dialect.String().ForceNew().With(with("checksum_algorithm")),
-			"checksum_algorithm":      dialect.String().ForceNew().With(with("checksum")).OneOf("md5", "sha1", "sha224", "sha256", "sha384", "sha512"),
-			"decompression_algorithm": dialect.String().ForceNew().OneOf("gz", "lzo", "zst", "bz2"),
+			"checksum":                dialect.String().With(with("checksum_algorithm")),
+			"checksum_algorithm":      dialect.String().With(with("checksum")).OneOf("md5", "sha1", "sha224", "sha256", "sha384", "sha512"),
+			"decompression_algorithm": dialect.String().OneOf("gz", "lzo", "zst", "bz2"),
 			"upload_timeout":          dialect.Int().Default(600),
 			"verify":                  dialect.Bool().Default(true),
-			"overwrite":               dialect.Bool().Default(true).Note("A newer file at the URL is downloaded again under the same id, which replaces no guest."),
+			"overwrite":               dialect.Bool().Default(true).Note("A newer file at the URL is downloaded again under the same id, which replaces no guest. One with a checksum is kept."),
 			"overwrite_unmanaged":     dialect.Bool().Default(false),
 			"size":                    dialect.Int().Output(),
 		},
@@ -73,19 +74,40 @@ func downloadOf(v dialect.Values) (proxmox.File, proxmox.Download) {
 	}
 }
 
-// planDownload has the id known early, as planFileID does.
+// planDownload has the id known early, as planFileID does, and says what takes a new download.
 func planDownload(c *dialect.Call) (replace []string, _ error) {
-	config, planned := dialect.FromTree(c.Change.Config), c.Change.Planned
-	f, from := downloadOf(config)
-	if c.Change.Prior == nil && f.Storage != "" && f.Content != "" && f.Name != "" && !config.IsUnknown("file_name") {
-		planned["id"], planned["file_name"] = f.Volume(), f.Name
+	config, prior, planned := dialect.FromTree(c.Change.Config), c.Prior(), c.Change.Planned
+	if prior.IsNull() {
+		if f, _ := downloadOf(config); f.Storage != "" && f.Content != "" && f.Name != "" && !config.IsUnknown("file_name") {
+			planned["id"], planned["file_name"] = f.Volume(), f.Name
+		}
+		return nil, nil
 	}
-	if why := c.Private.Notes[outdated]; c.Change.Prior != nil && why != "" && planned["overwrite"] == true && from.URL != "" {
-		c.Warn(fmt.Sprint(c.Change.Prior["id"], " will be downloaded again"), "%s overwrite = false keeps it as it is.", why)
-		planned["size"] = dialect.Unknown{}
-		return []string{"size"}, nil
+	id := prior.Get("id").Text()
+	if prior.Get("url").IsUnset() {
+		// It was imported, and its URL may no longer have it.
+		was, _ := downloadOf(dialect.FromTree(c.Change.Prior))
+		if now, _ := downloadOf(dialect.FromTree(planned)); now == was {
+			c.Warn(id+" is kept as it was imported", "It is taken to be the file at its url, and is held against no checksum. To download it again, apply with -replace.")
+		}
+		return nil, nil
 	}
-	return nil, nil
+	for _, name := range []string{"url", "checksum", "checksum_algorithm", "decompression_algorithm"} {
+		// Without its checksum it is still the same file.
+		if now := c.Planned().Get(name); now.IsUnknown() || now.Text() != prior.Get(name).Text() && (!now.IsUnset() || !strings.HasPrefix(name, "checksum")) {
+			replace = append(replace, name)
+		}
+	}
+	switch why := c.Private.Notes[outdated]; {
+	case len(replace) > 0, why == "", planned["overwrite"] != true:
+	case config.Has("checksum"):
+		// The file would be deleted, and the download then be refused.
+		c.Warn(id+" is kept, as it has a checksum", "%s To take that file, change checksum; if the stored one is damaged, apply with -replace. overwrite = false stops asking.", why)
+	default:
+		c.Warn(id+" will be downloaded again", "%s overwrite = false keeps it as it is.", why)
+		planned["size"], replace = dialect.Unknown{}, []string{"size"}
+	}
+	return replace, nil
 }
 
 func download(ctx context.Context, c *dialect.Call, d *schema.ResourceData) error {
@@ -99,7 +121,11 @@ func download(ctx context.Context, c *dialect.Call, d *schema.ResourceData) erro
 			return cmp.Or(err, machine.Argf("file_name", "the URL's server gives the file no name: set file_name"))
 		}
 	}
-	entry, err := pveguest.Driver(c).DownloadFile(ctx, f, from)
+	var entry api.Object
+	err := pveguest.WriteFile(c, f, func() (err error) {
+		entry, err = pveguest.Driver(c).DownloadFile(ctx, f, from)
+		return err
+	})
 	switch {
 	case errors.Is(err, proxmox.ErrFileExists):
 		return fmt.Errorf("%w, and is not this resource's. Set overwrite_unmanaged = true to download it again, or choose another file_name", err)

@@ -36,7 +36,8 @@ func fileResource() *dialect.Resource {
 			"upload_mode":    dialect.String().Default("stream").OneOf("sftp", "stream").Note("Both use SFTP. Where that may not write, stream goes on to sudo and tee."),
 			"source_file": source(dialect.Fields{
 				"path": dialect.String().Required(), "file_name": dialect.String().Default(""), "changed": dialect.Bool().Default(false),
-				"checksum": dialect.String().Default(""), "insecure": dialect.Bool().Default(false), "min_tls": dialect.String().Default("").OneOf("", "1.0", "1.1", "1.2", "1.3"),
+				"checksum": dialect.String().Default(""), "insecure": dialect.Bool().Default(false),
+				"min_tls": dialect.String().Default("").OneOf("", "1.0", "1.1", "1.2", "1.3").Note(oldestTLS),
 			}),
 			"source_raw": source(dialect.Fields{
 				"data": dialect.String().Required(), "file_name": dialect.String().Required(), "resize": dialect.Int().Default(0),
@@ -113,6 +114,8 @@ func checkUpload(ctx context.Context, c *dialect.Call, d *schema.ResourceDiff) (
 	}
 	var faults machine.Faults
 	faults.Add(err)
+	_, err = rawData(v)
+	faults.Add(err)
 	faults.Add(pveguest.Driver(c).CheckFile(ctx, f))
 	return plan, faults.Err()
 }
@@ -141,16 +144,13 @@ func uploadFile(ctx context.Context, c *dialect.Call, d *schema.ResourceData) er
 	}
 	defer source.close()
 	u.Data = source.data
-	replaced, err := pveguest.Driver(c).UploadFile(ctx, f, u)
-	switch {
+	switch err := pveguest.UploadFile(ctx, c, f, u, fresh, "overwrite = false refuses that."); {
 	case errors.Is(err, proxmox.ErrFileExists):
 		return fmt.Errorf("%w. Set overwrite = true, or manage it with: guestform import ADDRESS %s/%s", err, f.Node, f.Volume())
 	case errors.Is(err, context.DeadlineExceeded):
 		return fmt.Errorf("%w: raise timeout_upload", err)
 	case err != nil:
 		return err
-	case replaced && fresh:
-		c.Warn(f.Volume()+" was overwritten", "Node %s had a file of that name. overwrite = false refuses that.", f.Node)
 	}
 	d.SetId(f.Volume())
 	return errors.Join(dialect.Store(d, map[string]any{"file_name": f.Name, "content_type": f.Content}), dialect.Store(d, source.facts))
@@ -183,7 +183,7 @@ func deleteFile(ctx context.Context, c *dialect.Call, d *schema.ResourceData) er
 	if err != nil {
 		return err
 	}
-	return pveguest.Driver(c).DeleteFile(ctx, f)
+	return pveguest.DeleteFile(ctx, c, f)
 }
 
 func importFile(_ context.Context, _ *dialect.Call, d *schema.ResourceData) error {

@@ -56,7 +56,14 @@ func (t *guestType) resource() *dialect.Resource {
 			Kind: t.kind, View: t.view, Identify: t.identify, Touch: t.addresses[1],
 			ImportID: func(node, id string) string { return node + "/" + id },
 		},
-		Rewrite: t.rewrite, Plan: t.plan, Create: t.create, Read: t.read, Update: t.update, Delete: t.delete, Import: t.takeIn,
+		Rewrite: t.rewrite, Plan: t.plan, Create: t.create, Read: t.read, Update: t.update, Delete: t.delete, Import: t.takeIn, Upgrade: upgradeGuest,
+	}
+}
+
+// upgradeGuest goes by the id, as upstream does. That has left vm_id at -1 in old releases, and empty after a container's import.
+func upgradeGuest(state map[string]any) {
+	if id := dialect.TreeOf(state["id"]).Int(); id > 0 {
+		state["vm_id"] = id
 	}
 }
 

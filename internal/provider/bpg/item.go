@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/hashicorp/terraform-plugin-sdk/v2/helper/schema"
 
+	"github.com/guestform/guestform/internal/machine"
 	"github.com/guestform/guestform/internal/provider/dialect"
 	"github.com/guestform/guestform/internal/provider/pveguest"
 	"github.com/guestform/guestform/internal/proxmox"
@@ -28,6 +30,8 @@ type itemType struct {
 	// columns are the arguments that are one key each, and others the rest of the schema.
 	columns map[string]column
 	others  dialect.Fields
+	// check refuses a configuration, of which any part may be unknown.
+	check func(config dialect.Tree) error
 	// write is called after a create, with its reply, or an update. read stores what is no column.
 	write func(ctx context.Context, c *dialect.Call, d *schema.ResourceData, reply api.Object) error
 	read  func(ctx context.Context, c *dialect.Call, d *schema.ResourceData, keys api.Object) error
@@ -125,7 +129,7 @@ func (t itemType) resource() *dialect.Resource {
 	}
 	return &dialect.Resource{
 		Names: t.names, Framework: t.framework, Fields: fields,
-		Rewrite: t.keepZeros, Create: t.create, Read: t.refresh, Update: t.update, Import: t.adopt,
+		Rewrite: t.rewrite, Create: t.create, Read: t.refresh, Update: t.update, Import: t.adopt,
 		Delete: func(ctx context.Context, c *dialect.Call, d *schema.ResourceData) error {
 			return pveguest.Driver(c).DeleteItem(ctx, t.item(d))
 		},
@@ -136,12 +140,15 @@ func (t itemType) item(d *schema.ResourceData) proxmox.Item {
 	return proxmox.Item{Kind: t.kind, ID: d.Id()}
 }
 
-// keepZeros plans the step between unset and 0 or false, which the SDK takes for none.
-func (t itemType) keepZeros(c *dialect.Call) ([]string, error) {
+// rewrite plans the step between unset and 0 or false, which the SDK takes for none.
+func (t itemType) rewrite(c *dialect.Call) ([]string, error) {
 	for name, column := range t.columns {
 		if t.framework && column.field.Facts().Nullable {
 			c.Change.Planned[name] = c.Change.Config[name]
 		}
+	}
+	if t.check != nil {
+		return nil, t.check(c.Config())
 	}
 	return nil, nil
 }
@@ -184,7 +191,25 @@ func (t itemType) finish(ctx context.Context, c *dialect.Call, d *schema.Resourc
 			return err
 		}
 	}
-	return t.refresh(ctx, c, d)
+	if err := t.refresh(ctx, c, d); err != nil {
+		return err
+	}
+	return t.verify(t.keys(c.Change), dialect.Of(d))
+}
+
+// verify refuses an item that reads back without what was sent. The engines let such a state pass.
+func (t itemType) verify(sent api.Params, read dialect.Values) error {
+	var faults machine.Faults
+	for _, name := range slices.Sorted(maps.Keys(t.columns)) {
+		column := t.columns[name]
+		// A number or a flag that is unset reads as zero.
+		if want, isSent := sent[column.key]; isSent && !column.once {
+			if got := column.out(read, name); got != want && (want != "" || got != "0") {
+				faults.Add(machine.Argf(name, "Proxmox took the request, and its %s is %q where %q was sent: write that, or change it in Proxmox", name, got, want))
+			}
+		}
+	}
+	return faults.Err()
 }
 
 func (t itemType) refresh(ctx context.Context, c *dialect.Call, d *schema.ResourceData) error {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/hashicorp/terraform-plugin-sdk/v2/helper/schema"
 
+	"github.com/guestform/guestform/internal/machine"
 	"github.com/guestform/guestform/internal/provider/dialect"
 	"github.com/guestform/guestform/internal/provider/pveguest"
 	"github.com/guestform/guestform/internal/proxmox"
@@ -138,6 +139,13 @@ func haType() itemType {
 			}
 			return nil
 		})},
+		check: func(config dialect.Tree) error {
+			id, given := config.Get("resource_id").Text(), config.Get("type").Text()
+			if id != "" && given != "" && !strings.HasPrefix(id, given+":") {
+				return machine.Argf("type", "type is %q, and resource_id %q says otherwise: remove type", given, id)
+			}
+			return nil
+		},
 		read: func(_ context.Context, _ *dialect.Call, d *schema.ResourceData, keys api.Object) error {
 			kind, _, _ := strings.Cut(d.Id(), ":")
 			if keys["state"] == "" {

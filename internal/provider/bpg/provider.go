@@ -22,6 +22,8 @@ import (
 // longPrefix begins the name that every type has had from the start.
 const longPrefix = "proxmox_virtual_environment_"
 
+const oldestTLS = "Nothing older than TLS 1.2 is ever used."
+
 // Provider declares the dialect.
 func Provider() *dialect.Provider {
 	return &dialect.Provider{
@@ -45,7 +47,7 @@ func providerFields() dialect.Fields {
 	return dialect.Fields{
 		"endpoint":              setting("ENDPOINT"),
 		"insecure":              dialect.Bool().Env(variables("INSECURE")...),
-		"min_tls":               setting("MIN_TLS").Note("Nothing older than TLS 1.2 is ever used."),
+		"min_tls":               setting("MIN_TLS").Note(oldestTLS),
 		"api_token":             setting("API_TOKEN").Sensitive(),
 		"auth_ticket":           setting("AUTH_TICKET").Sensitive(),
 		"csrf_prevention_token": setting("CSRF_PREVENTION_TOKEN").Sensitive(),

@@ -61,7 +61,7 @@ func seedDiskResource() *dialect.Resource {
 			return machine.Plan{}, nil
 		},
 		Delete: func(ctx context.Context, c *dialect.Call, d *schema.ResourceData) error {
-			return pveguest.Driver(c).DeleteFile(ctx, seedFile(dialect.Of(d)))
+			return pveguest.DeleteFile(ctx, c, seedFile(dialect.Of(d)))
 		},
 		Import: func(_ context.Context, _ *dialect.Call, d *schema.ResourceData) error {
 			id := seedID.FindStringSubmatch(d.Id())
@@ -87,7 +87,7 @@ func writeSeed(ctx context.Context, c *dialect.Call, d *schema.ResourceData) err
 	}
 	iso := cloudinit.WriteISO(files)
 	upload := proxmox.Upload{Data: io.NewSectionReader(bytes.NewReader(iso), 0, int64(len(iso))), Overwrite: true}
-	if _, err := pveguest.Driver(c).UploadFile(ctx, seedFile(v), upload); err != nil {
+	if err := pveguest.UploadFile(ctx, c, seedFile(v), upload, d.Id() == "", "If another project has it too, give this one another name."); err != nil {
 		return err
 	}
 	return errors.Join(d.Set("sha256", fmt.Sprintf("%x", sha256.Sum256(iso))), storeSeed(d, int64(len(iso))))
