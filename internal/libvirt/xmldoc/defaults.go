@@ -31,13 +31,13 @@ func isFilledIn(e *etree.Element) bool {
 	case "clock":
 		return is("offset", "utc") && len(e.ChildElements()) == 0
 	case "cpu":
-		return is("mode", "custom") && attrAt(e, "model", text) == "qemu64" && len(e.ChildElements()) == 1
+		return is("mode", "custom") && strings.TrimSpace(TextAt(e, "model")) == "qemu64" && len(e.ChildElements()) == 1
 	case "os/boot":
 		return is("dev", "hd") && len(e.Parent().SelectElements("boot")) == 1
 	case "os/loader":
 		return e.Parent().SelectAttr("firmware") != nil
 	case "features/smm":
-		return attrAt(root, "os", "firmware") != ""
+		return AttrAt(root, "os", "firmware") != ""
 	case "devices/controller":
 		return is("type", "pci", "usb", "sata", "ide", "fdc", "virtio-serial") && !is("model", "none") || is("model", "lsilogic")
 	case "devices/input":
@@ -49,9 +49,9 @@ func isFilledIn(e *etree.Element) bool {
 	case "devices/watchdog":
 		return is("model", "itco")
 	case "devices/video":
-		return attrAt(e, "model", "type") == "cirrus" && root.FindElement("./devices/graphics") != nil
+		return AttrAt(e, "model", "type") == "cirrus" && root.FindElement("./devices/graphics") != nil
 	case "devices/console":
-		return attrAt(e, "target", "type") == "serial" && root.FindElement("./devices/serial") != nil
+		return AttrAt(e, "target", "type") == "serial" && root.FindElement("./devices/serial") != nil
 	case "devices/graphics/listen":
 		return is("type", "none") || is("type", "address") && is("address", "")
 	case "devices/disk/readonly":
@@ -93,7 +93,7 @@ func isDropped(declared *etree.Element, key string, actual *etree.Element) bool 
 	switch pathOf(declared, key) {
 	case "os@firmware", "os/firmware", "os/firmware/feature":
 		// The choice of a firmware gives way to the files that were chosen.
-		return attrAt(actual, "os/loader", "type") == "pflash"
+		return AttrAt(actual, "os/loader", "type") == "pflash"
 	case "devices/graphics@autoport", "devices/graphics@port", "devices/graphics@tlsPort":
 		// What listens nowhere has no port.
 		return actual.FindElement("./devices/graphics/listen[@type='none']") != nil || isDefault(declared, key)

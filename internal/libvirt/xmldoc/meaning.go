@@ -211,8 +211,3 @@ func pathOf(e *etree.Element, key string) (path string) {
 	}
 	return path
 }
-
-func attrAt(from *etree.Element, path, key string) string {
-	v, _ := value(from.FindElement(path), key)
-	return v
-}

@@ -2,6 +2,7 @@ package xmldoc
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/beevik/etree"
 )
@@ -143,7 +144,7 @@ func (m *merger) patchValues(e, was, want *etree.Element) {
 	}
 	for _, key := range keys(want) {
 		_, has := value(e, key)
-		idle := m.first || key == "firmware" && attrAt(want, "loader", text) != ""
+		idle := m.first || key == "firmware" && strings.TrimSpace(TextAt(want, "loader")) != ""
 		if same(want, was, key) && !repins(want, was, key) || same(want, e, key) || !has && (isDefault(want, key) || idle && isDropped(want, key, m.root)) {
 			continue
 		}
@@ -200,7 +201,7 @@ func (m *merger) isRespelt(e *etree.Element) bool {
 // isFirstPort reports whether e is the first serial port or its console, which are two views of one device.
 func isFirstPort(e *etree.Element) bool {
 	return e.Parent().Tag == "devices" && e.Parent().SelectElement(e.Tag) == e &&
-		(e.Tag == "serial" || e.Tag == "console" && slices.Contains([]string{"", "serial"}, attrAt(e, "target", "type")))
+		(e.Tag == "serial" || e.Tag == "console" && slices.Contains([]string{"", "serial"}, AttrAt(e, "target", "type")))
 }
 
 func (m *merger) add(parent, want *etree.Element) {

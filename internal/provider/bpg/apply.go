@@ -18,7 +18,7 @@ import (
 
 // creation returns the planned guest in the driver's terms.
 func (t *guestType) creation(ctx context.Context, c *dialect.Call) (*change, error) {
-	planned := dialect.TreeOf(c.Change.Planned)
+	planned := c.Planned()
 	clone, archive := planned.Get("clone"), planned.Get("operating_system.template_file_id")
 	source := proxmox.Source{Archive: archive.Text(), Unknown: clone.IsOpen() || archive.IsUnknown()}
 	var original proxmox.Guest
@@ -49,9 +49,12 @@ func (t *guestType) creation(ctx context.Context, c *dialect.Call) (*change, err
 	return asked, nil
 }
 
-// alteration returns the planned change in the driver's terms.
-func (t *guestType) alteration(ctx context.Context, c *dialect.Call, ref proxmox.Ref) (*change, error) {
-	prior, planned := dialect.TreeOf(c.Change.Prior), dialect.TreeOf(c.Change.Planned)
+// request returns the planned create or change in the driver's terms.
+func (t *guestType) request(ctx context.Context, c *dialect.Call, ref proxmox.Ref) (*change, error) {
+	if c.Prior().IsNull() {
+		return t.creation(ctx, c)
+	}
+	prior, planned := c.Prior(), c.Planned()
 	live, err := pveguest.Driver(c).ReadGuest(ctx, ref)
 	if err != nil {
 		return nil, err
@@ -80,7 +83,7 @@ func (t *guestType) complete(c *dialect.Call, asked *change, planned value, live
 	if planned.Get("reboot_after_update").Raw == false {
 		asked.Restart = proxmox.RestartLater
 	}
-	asked.Shutdown = t.grace(planned, pveguest.HasAgent(live) && answered(dialect.TreeOf(c.Change.Prior)))
+	asked.Shutdown = t.grace(planned, pveguest.HasAgent(live) && answered(c.Prior()))
 	for slot, image := range asked.images {
 		disk := asked.Disks[slot]
 		disk.Import = func(ctx context.Context, node string, vmid int) (string, error) {
@@ -115,7 +118,7 @@ func within(ctx context.Context, values value, names []string, work func(context
 }
 
 func (t *guestType) create(ctx context.Context, c *dialect.Call, d *schema.ResourceData) error {
-	planned := dialect.TreeOf(c.Change.Planned)
+	planned := c.Planned()
 	asked, err := t.creation(ctx, c)
 	if err != nil {
 		return err
@@ -159,7 +162,7 @@ func (t *guestType) reboot(ctx context.Context, c *dialect.Call, g proxmox.Guest
 func (t *guestType) sealPassword(c *dialect.Call, planned value) {
 	password := planned.Get(passwordPath).Text()
 	if password == maskedPassword && c.Private.Notes[passwordNote] == "" {
-		password = dialect.TreeOf(c.Change.Config).Get(passwordPath).Text()
+		password = c.Config().Get(passwordPath).Text()
 	}
 	if password == "" {
 		delete(c.Private.Notes, passwordNote)
@@ -169,8 +172,8 @@ func (t *guestType) sealPassword(c *dialect.Call, planned value) {
 }
 
 func (t *guestType) update(ctx context.Context, c *dialect.Call, d *schema.ResourceData) error {
-	planned, ref := dialect.TreeOf(c.Change.Planned), t.ref(c.Private.Identity, dialect.Before(d))
-	asked, err := t.alteration(ctx, c, ref)
+	planned, ref := c.Planned(), t.ref(c.Private.Identity, dialect.Before(d))
+	asked, err := t.request(ctx, c, ref)
 	if err != nil {
 		return err
 	}
@@ -209,7 +212,7 @@ func (t *guestType) update(ctx context.Context, c *dialect.Call, d *schema.Resou
 }
 
 func (t *guestType) delete(ctx context.Context, c *dialect.Call, d *schema.ResourceData) error {
-	prior, ref := dialect.TreeOf(c.Change.Prior), t.ref(c.Private.Identity, dialect.Of(d))
+	prior, ref := c.Prior(), t.ref(c.Private.Identity, dialect.Of(d))
 	removal, timeouts := proxmox.Removal{Shutdown: t.grace(prior, true)}, []string{"delete", "update"}
 	if t.kind == machine.VM {
 		removal.KeepJobs, removal.Unreferenced = !prior.Get("purge_on_destroy").Bool(), prior.Get("delete_unreferenced_disks_on_destroy").Bool()

@@ -20,12 +20,11 @@ var (
 	bootDrives = regexp.MustCompile(`^(ide|sata|scsi|virtio)0$`)
 )
 
-// change is a create or an update on its way to the driver.
+// change is a request, with what it was translated from.
 type change struct {
-	proxmox.Desired
+	pveguest.Request
 	// images are the disks to fill from a file that the API cannot import, by slot.
 	images map[string]string
-	notes  []machine.Note
 
 	before, want *encoding
 	// live is the guest, or what a new one is cloned from.
@@ -69,14 +68,10 @@ func (t *guestType) translate(prior, planned value, live proxmox.Guest) (*change
 	}
 	for _, misfit := range c.want.misfits {
 		if !slices.Contains(c.before.misfits, misfit) {
-			c.notef("An option does not apply to its disk", "Proxmox has no %s. Remove it, or use a scsi interface.", misfit)
+			c.Notef("An option does not apply to its disk", "Proxmox has no %s. Remove it, or use a scsi interface.", misfit)
 		}
 	}
 	return c, nil
-}
-
-func (c *change) notef(summary, format string, a ...any) {
-	c.notes = append(c.notes, machine.Note{Summary: summary, Detail: fmt.Sprintf(format, a...)})
 }
 
 // key takes one key from was to now.
@@ -92,11 +87,11 @@ func (c *change) key(key string, was, now setting) error {
 	case key == poolKey:
 		c.Pool = &text
 	case key == "template", key == "unprivileged" && c.cloned, key == "hostname" && text == "", key == "cipassword" && text == maskedPassword:
-	case c.Kind == machine.Container && familyOf(key) == "net" && !now.device && !was.device:
+	case c.Kind == machine.Container && pveguest.FamilyOf(key) == "net" && !now.device && !was.device:
 		if c.blind {
 			break
 		} else if live == nil || !c.cloned {
-			c.notef("An ip_config has no network interface", "initialization.ip_config number %d has no effect until there is a network_interface for it.", indexOf(key)+1)
+			c.Notef("An ip_config has no network interface", "initialization.ip_config number %d has no effect until there is a network_interface for it.", indexOf(key)+1)
 			break
 		}
 		now.known = append(now.known, "hwaddr")

@@ -17,9 +17,6 @@ import (
 	"github.com/guestform/guestform/internal/proxmox/api"
 )
 
-// bothNames returns those of a type that has been given a short one too.
-func bothNames(name string) []string { return []string{longPrefix + name, "proxmox_" + name} }
-
 // outdated is the note on a download that the last refresh found to differ from its URL.
 const outdated = "outdated"
 
@@ -139,11 +136,7 @@ func download(ctx context.Context, c *dialect.Call, d *schema.ResourceData) erro
 }
 
 func readDownload(ctx context.Context, c *dialect.Call, d *schema.ResourceData) error {
-	f, err := storedFile(d)
-	if err != nil {
-		return err
-	}
-	entry, err := pveguest.Driver(c).FindFile(ctx, f)
+	f, entry, err := findFile(ctx, c, d)
 	if err != nil {
 		return err
 	}

@@ -72,11 +72,6 @@ func fileOf(v dialect.Values) proxmox.File {
 	return f
 }
 
-// storedFile returns the file that a resource with this id stands for.
-func storedFile(d *schema.ResourceData) (proxmox.File, error) {
-	return proxmox.ParseFile(dialect.Of(d).Text("node_name") + "/" + d.Id())
-}
-
 // planFileID has the id known early: a guest would otherwise be planned as if it got another file.
 func planFileID(c *dialect.Call) (replace []string, _ error) {
 	config, planned := dialect.FromTree(c.Change.Config), c.Change.Planned
@@ -95,7 +90,7 @@ func planFileID(c *dialect.Call) (replace []string, _ error) {
 	}
 	if prior := c.Change.Prior; prior != nil && planned["id"] != prior["id"] {
 		return []string{"id"}, nil
-	} else if prior != nil && config.Has("source_file") && !dialect.SameTree(prior["source_file"], planned["source_file"]) {
+	} else if prior != nil && config.Has("source_file") && !c.Prior().Get("source_file").Equal(c.Planned().Get("source_file")) {
 		planned["file_modification_date"], planned["file_size"], planned["file_tag"] = dialect.Unknown{}, dialect.Unknown{}, dialect.Unknown{}
 	}
 	return nil, nil
@@ -164,11 +159,7 @@ func updateFile(ctx context.Context, c *dialect.Call, d *schema.ResourceData) er
 }
 
 func readFile(ctx context.Context, c *dialect.Call, d *schema.ResourceData) error {
-	f, err := storedFile(d)
-	if err != nil {
-		return err
-	}
-	entry, err := pveguest.Driver(c).FindFile(ctx, f)
+	f, entry, err := findFile(ctx, c, d)
 	if err != nil {
 		return err
 	}
@@ -176,23 +167,6 @@ func readFile(ctx context.Context, c *dialect.Call, d *schema.ResourceData) erro
 		c.Warn(f.Volume()+" differs from its source", "It has %d bytes on node %s, and its source %d. To upload it again, apply with -replace.", entry.Int("size"), f.Node, size)
 	}
 	return dialect.Store(d, map[string]any{"file_name": f.Name, "content_type": f.Content, "datastore_id": f.Storage})
-}
-
-func deleteFile(ctx context.Context, c *dialect.Call, d *schema.ResourceData) error {
-	f, err := storedFile(d)
-	if err != nil {
-		return err
-	}
-	return pveguest.DeleteFile(ctx, c, f)
-}
-
-func importFile(_ context.Context, _ *dialect.Call, d *schema.ResourceData) error {
-	f, err := proxmox.ParseFile(d.Id())
-	if err != nil {
-		return err
-	}
-	d.SetId(f.Volume())
-	return dialect.Store(d, map[string]any{"node_name": f.Node, "datastore_id": f.Storage, "content_type": f.Content, "file_name": f.Name})
 }
 
 // nameIn returns the last part of a path or URL.

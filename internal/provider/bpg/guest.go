@@ -53,7 +53,7 @@ func (t *guestType) resource() *dialect.Resource {
 	return &dialect.Resource{
 		Names: []string{longPrefix + t.name}, Fields: fieldsOf(t.rows).And(t.outputs),
 		Guest: &dialect.GuestType{
-			Kind: t.kind, View: t.view, Identify: t.identify, Touch: t.addresses[1],
+			Kind: t.kind, View: t.view, Identify: pveguest.Identifier(t.ref), Touch: t.addresses[1],
 			ImportID: func(node, id string) string { return node + "/" + id },
 		},
 		Rewrite: t.rewrite, Plan: t.plan, Create: t.create, Read: t.read, Update: t.update, Delete: t.delete, Import: t.takeIn, Upgrade: upgradeGuest,
@@ -112,11 +112,6 @@ func (t *guestType) ref(identity string, v dialect.Values) proxmox.Ref {
 	return pveguest.Ref(identity, t.kind, t.view(v), v.Text("smbios.uuid"), v.Text("pool_id"))
 }
 
-func (t *guestType) identify(ctx context.Context, driver machine.Driver, v dialect.Values) (string, error) {
-	g, err := driver.(*proxmox.Driver).ReadGuest(ctx, t.ref("", v))
-	return g.ID, err
-}
-
 // takeIn starts an import.
 func (t *guestType) takeIn(_ context.Context, _ *dialect.Call, d *schema.ResourceData) error {
 	id, err := strconv.Atoi(d.Id()[strings.LastIndex(d.Id(), "/")+1:])
@@ -128,7 +123,7 @@ func (t *guestType) takeIn(_ context.Context, _ *dialect.Call, d *schema.Resourc
 }
 
 func (t *guestType) read(ctx context.Context, c *dialect.Call, d *schema.ResourceData) error {
-	prior, ref := dialect.TreeOf(c.Change.Prior), t.ref(c.Private.Identity, dialect.Of(d))
+	prior, ref := c.Prior(), t.ref(c.Private.Identity, dialect.Of(d))
 	g, err := pveguest.Refresh(ctx, c, ref)
 	if err != nil {
 		return err

@@ -19,9 +19,9 @@ const passwordPath = "initialization.user_account.password"
 
 // rewrite decides what has changed, and whether that needs a new guest.
 func (t *guestType) rewrite(c *dialect.Call) ([]string, error) {
-	config, planned := dialect.TreeOf(c.Change.Config), dialect.TreeOf(c.Change.Planned)
+	config, planned := c.Config(), c.Planned()
 	s := &settler{imported: c.Private.Notes[importedNote] != ""}
-	if config.Get("cdrom.enabled").Raw == false && (dialect.TreeOf(c.Change.Prior)).Get("cdrom.enabled").Raw != false {
+	if config.Get("cdrom.enabled").Raw == false && c.Prior().Get("cdrom.enabled").Raw != false {
 		c.Warn("cdrom.enabled has no effect", "%s", emptyCDROM)
 	}
 	if c.Change.Prior == nil {
@@ -29,7 +29,7 @@ func (t *guestType) rewrite(c *dialect.Call) ([]string, error) {
 		c.Change.Planned = t.withListedMACs(planned, config).Attributes()
 		return nil, t.checkNew(planned)
 	}
-	state := dialect.TreeOf(c.Change.Prior)
+	state := c.Prior()
 	name, prior := fmt.Sprint("guest ", state.Get("id").Text()), state
 	if !state.Has("clone") && config.Has("clone") {
 		prior = disown(t.rows, state, planned, true)
@@ -201,20 +201,11 @@ func checkDevices(planned value) error {
 }
 
 // plan checks a create or a change against the cluster.
-func (t *guestType) plan(ctx context.Context, c *dialect.Call, d *schema.ResourceDiff) (plan machine.Plan, err error) {
-	var asked *change
-	if c.Change.Prior == nil {
-		if asked, err = t.creation(ctx, c); err != nil {
-			return plan, err
-		}
-		plan, err = pveguest.Driver(c).PlanCreateGuest(ctx, asked.Desired)
-	} else {
-		ref := t.ref(c.Private.Identity, dialect.Before(d))
-		if asked, err = t.alteration(ctx, c, ref); err != nil {
-			return plan, err
-		}
-		plan, err = pveguest.Driver(c).PlanUpdateGuest(ctx, ref, asked.Desired)
+func (t *guestType) plan(ctx context.Context, c *dialect.Call, d *schema.ResourceDiff) (machine.Plan, error) {
+	ref := t.ref(c.Private.Identity, dialect.Before(d))
+	asked, err := t.request(ctx, c, ref)
+	if err != nil {
+		return machine.Plan{}, err
 	}
-	plan.Notes = append(asked.notes, plan.Notes...)
-	return pveguest.Naming(asked.argumentOf).Plan(plan, err)
+	return asked.Plan(ctx, c, ref, asked.argumentOf)
 }

@@ -99,3 +99,6 @@ func randomIDs(s dialect.Values) proxmox.IDRange {
 	}
 	return proxmox.IDRange{From: s.Int("random_vm_id_start"), To: s.Int("random_vm_id_end")}
 }
+
+// bothNames returns those of a type that has been given a short one too.
+func bothNames(name string) []string { return []string{longPrefix + name, "proxmox_" + name} }

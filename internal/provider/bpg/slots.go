@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/guestform/guestform/internal/machine"
+	"github.com/guestform/guestform/internal/provider/pveguest"
 	"github.com/guestform/guestform/internal/proxmox"
 	"github.com/guestform/guestform/internal/proxmox/api"
 )
@@ -84,11 +85,9 @@ func viewOf(g proxmox.Guest, values ...value) view {
 	return v
 }
 
-func familyOf(key string) string { return strings.TrimRight(key, "0123456789") }
-
 // indexOf returns the number that a key ends in, or -1.
 func indexOf(key string) int {
-	if n, err := strconv.Atoi(strings.TrimPrefix(key, familyOf(key))); err == nil {
+	if n, err := strconv.Atoi(strings.TrimPrefix(key, pveguest.FamilyOf(key))); err == nil {
 		return n
 	}
 	return -1
@@ -96,8 +95,10 @@ func indexOf(key string) int {
 
 // family returns the numbered keys with these names, net2 before net10.
 func (v view) family(names ...string) []string {
-	keys := slices.DeleteFunc(slices.Collect(maps.Keys(v.keys)), func(key string) bool { return indexOf(key) < 0 || !slices.Contains(names, familyOf(key)) })
-	slices.SortFunc(keys, func(a, b string) int { return cmp.Or(cmp.Compare(familyOf(a), familyOf(b)), indexOf(a)-indexOf(b)) })
+	keys := slices.DeleteFunc(slices.Collect(maps.Keys(v.keys)), func(key string) bool { return indexOf(key) < 0 || !slices.Contains(names, pveguest.FamilyOf(key)) })
+	slices.SortFunc(keys, func(a, b string) int {
+		return cmp.Or(cmp.Compare(pveguest.FamilyOf(a), pveguest.FamilyOf(b)), indexOf(a)-indexOf(b))
+	})
 	return keys
 }
 

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/guestform/guestform/internal/provider/dialect"
+	"github.com/guestform/guestform/internal/provider/pveguest"
 	"github.com/guestform/guestform/internal/proxmox/api"
 )
 
@@ -222,7 +223,9 @@ func (a arg) note(text string) arg { return a.where(func(a *arg) { a.field = a.f
 // isBound reports whether anything of a reaches the guest's configuration.
 func (a arg) isBound() bool { return a.option != "" || slices.ContainsFunc(a.args, arg.isBound) }
 
-func (a arg) fits(key string) bool { return a.buses == nil || slices.Contains(a.buses, familyOf(key)) }
+func (a arg) fits(key string) bool {
+	return a.buses == nil || slices.Contains(a.buses, pveguest.FamilyOf(key))
+}
 
 // textOf spells a value of a, before a.write. Null stands for the default.
 func (a arg) textOf(v value) string {

@@ -95,7 +95,7 @@ func (r trial) edit(t *testing.T, files string) outcome {
 	}
 	var o outcome
 	o.replace, o.err = r.kind.rewrite(c)
-	planned := dialect.TreeOf(c.Change.Planned)
+	planned := c.Planned()
 	if o.changed = !planned.Equal(prior); o.err != nil || o.replace != nil {
 		return o
 	}

@@ -31,7 +31,7 @@ func (c *change) volume(key string, was, now setting) error {
 		return now.options[option]
 	}
 	disk := proxmox.Disk{Storage: edited(storageOption), Format: edited(formatOption), Size: pveguest.Bytes(edited(sizeOption)), Options: now.plain(was.known...)}
-	switch family := familyOf(key); {
+	switch family := pveguest.FamilyOf(key); {
 	case key == cloudInitKey:
 		return c.cloudInitDrive(now, disk)
 	case !now.exists():

@@ -6,12 +6,21 @@ import (
 )
 
 // Unknown stands in a Change for a value that is not known until apply.
-type Unknown = unknown
+type Unknown struct{}
 
 // Change holds a resource's values as decoded JSON would, for a type that has Rewrite or is Plain.
 // Prior is nil for a create. A read has only Prior. In an apply, Config has not been
 // through ignore_changes.
 type Change struct{ Prior, Config, Planned map[string]any }
+
+// Prior is the state, which is null in a create.
+func (c *Call) Prior() Tree { return Tree{c.Change.Prior} }
+
+// Config is the configuration.
+func (c *Call) Config() Tree { return Tree{c.Change.Config} }
+
+// Planned is what the state is to be.
+func (c *Call) Planned() Tree { return Tree{c.Change.Planned} }
 
 // behold fills in c.Change.
 func (c *Call) behold(prior, config, planned *tfprotov6.DynamicValue) {

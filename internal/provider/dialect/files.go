@@ -21,7 +21,7 @@ func (f Fields) written(block project.Value) (object map[string]any, known bool)
 			element, whole := field.written(part)
 			list, known = append(list, element), known && whole
 		}
-		if (field.fields != nil || block.Get(name).IsList()) && (len(list) != 1 || list[0] != (unknown{})) {
+		if (field.fields != nil || block.Get(name).IsList()) && (len(list) != 1 || list[0] != (Unknown{})) {
 			object[name] = list
 		} else if len(list) > 0 {
 			object[name] = list[0]
@@ -35,7 +35,7 @@ func (f Field) written(v project.Value) (tree any, known bool) {
 	case f.fields != nil && (v.IsBlock() || v.IsObject()):
 		return f.fields.written(v)
 	case !v.IsKnown():
-		return unknown{}, false
+		return Unknown{}, false
 	case v.IsObject():
 		object, known := map[string]any{}, true
 		for _, key := range v.Names() {

@@ -17,9 +17,6 @@ import (
 // This file moves trees to and from the protocol's bytes. tftypes could, but it checks all of
 // a value's type at each level, which for libvirt's domain costs more than the rest of a plan.
 
-// unknown stands in a tree for a value that is not known until apply.
-type unknown struct{}
-
 // unpack returns a value of type t as decoded JSON would have it.
 func unpack(data []byte, t tftypes.Type) (any, error) {
 	return readTree(msgpack.NewDecoder(bytes.NewReader(data)), t)
@@ -42,7 +39,7 @@ func readTree(d *msgpack.Decoder, t tftypes.Type) (any, error) {
 	case err != nil:
 		return nil, err
 	case msgpcode.IsExt(code):
-		return unknown{}, d.Skip()
+		return Unknown{}, d.Skip()
 	case code == msgpcode.Nil:
 		return nil, d.Skip()
 	}
@@ -90,7 +87,7 @@ func memberOf(t tftypes.Type, name string) tftypes.Type {
 // writeTree undoes readTree. It fits the tree to the type: an object and a list of one
 // stand for each other, text and numbers do, and what is left is null.
 func writeTree(e *msgpack.Encoder, tree any, t tftypes.Type) error {
-	if _, open := tree.(unknown); open {
+	if _, open := tree.(Unknown); open {
 		_, err := e.Writer().Write([]byte{msgpcode.FixExt1, 0, 0})
 		return err
 	}
@@ -161,33 +158,4 @@ func writeNumber(e *msgpack.Encoder, number *big.Float) error {
 		return e.EncodeFloat64(fraction)
 	}
 	return e.EncodeString(number.Text('f', -1))
-}
-
-// planJSON is hosting.PlanJSON for a tree.
-func planJSON(tree any) json.RawMessage {
-	data, _ := json.Marshal(known(tree)) // a tree has nothing that JSON has not
-	return data
-}
-
-// known returns tree with what is unknown left out of an object, and null in a list.
-func known(tree any) any {
-	switch tree := tree.(type) {
-	case unknown:
-		return nil
-	case []any:
-		list := make([]any, len(tree))
-		for i, element := range tree {
-			list[i] = known(element)
-		}
-		return list
-	case map[string]any:
-		object := maps.Clone(tree)
-		for name, value := range tree {
-			if object[name] = known(value); value == (unknown{}) {
-				delete(object, name)
-			}
-		}
-		return object
-	}
-	return tree
 }

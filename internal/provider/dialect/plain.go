@@ -35,15 +35,6 @@ type Plain struct {
 	Import func(ctx context.Context, c *Call, id string) (Tree, error)
 }
 
-// Prior is the state, which is null in a create.
-func (c *Call) Prior() Tree { return Tree{c.Change.Prior} }
-
-// Config is the configuration.
-func (c *Call) Config() Tree { return Tree{c.Change.Config} }
-
-// Planned is what the state is to be.
-func (c *Call) Planned() Tree { return Tree{c.Change.Planned} }
-
 // nameFrom has errors call the resource by the name in its values.
 func (c *Call) nameFrom(tree map[string]any) {
 	v := valuesOf(tree)
@@ -104,31 +95,4 @@ func (c *Call) applyPlain(ctx context.Context, resp *tfprotov6.ApplyResourceChan
 	if resp.Private = c.Private.into(nil); err == nil || verb == "create" && !result.IsNull() {
 		resp.NewState = c.pack(c.Planned().settled(result).Attributes(), c.outer)
 	}
-}
-
-// settled returns t with the values of result in place of those that are unknown.
-func (t Tree) settled(result Tree) Tree {
-	switch raw := t.Raw.(type) {
-	case unknown:
-		if result.IsOpen() {
-			return result.settled(Tree{})
-		}
-		return result
-	case map[string]any:
-		if raw == nil {
-			return t
-		}
-		object := make(map[string]any, len(raw))
-		for name, value := range raw {
-			object[name] = Tree{value}.settled(Tree{result.Attributes()[name]}).Raw
-		}
-		return Tree{object}
-	case []any:
-		items := t.Items()
-		for i := range items {
-			items[i] = items[i].settled(result.Item(i))
-		}
-		return ListOf(items)
-	}
-	return t
 }

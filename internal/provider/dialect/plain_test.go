@@ -24,7 +24,7 @@ func jsonTree(text string) map[string]any {
 	tree, _ := decodeObject([]byte(text))
 	for i, part := range (Tree{tree}).Get("parts").Items() {
 		if part.Get("kind").Text() == "?" {
-			tree = Tree{tree}.Set(fmt.Sprintf("parts.%d.kind", i), unknown{}).Attributes()
+			tree = Tree{tree}.Set(fmt.Sprintf("parts.%d.kind", i), Unknown{}).Attributes()
 		}
 	}
 	return tree

@@ -21,7 +21,7 @@ func (f Fields) check(block Tree, prefix string) (faults []error) {
 	for _, name := range slices.Sorted(maps.Keys(object)) {
 		field, path := f[name], prefix+name
 		switch value := object[name].(type) {
-		case nil, unknown:
+		case nil, Unknown:
 		case map[string]any:
 			faults = append(faults, field.fields.check(Tree{value}, path+".")...)
 		case []any:
@@ -64,7 +64,7 @@ func (f Fields) propose(proposed map[string]any, config, prior Tree) {
 				proposed[name] = json.Number(textOf(field.sdk.Default))
 			}
 		case written.IsNull() && field.sdk.Computed && prior.IsNull():
-			proposed[name] = unknown{}
+			proposed[name] = Unknown{}
 		case written.IsNull():
 		case field.single:
 			field.fields.propose(Tree{value}.Attributes(), written, was)
@@ -109,7 +109,7 @@ func (c *Call) draftPlain(ctx context.Context, req *tfprotov6.PlanResourceChange
 	exists := c.Change.Prior != nil
 	untidy := exists && c.Guest != nil && (c.Private.Unfinished || c.Private.Incomplete)
 	if untidy {
-		c.Change.Planned[c.Guest.Touch] = unknown{}
+		c.Change.Planned[c.Guest.Touch] = Unknown{}
 	}
 	if c.Planned().Equal(c.Prior()) {
 		resp.PlannedState = req.PriorState

@@ -80,3 +80,11 @@ func (p *Planned) URL(t *GuestType, typeName string, before, after json.RawMessa
 	}
 	return ""
 }
+
+// SoleHost returns the hypervisor of all the dialects' provider blocks, or "".
+func (p *Planned) SoleHost() string {
+	if p == nil || len(p.hosts) != 1 {
+		return ""
+	}
+	return p.hosts[0]
+}

@@ -1,6 +1,8 @@
 package dialect
 
 import (
+	"strconv"
+	"strings"
 	"time"
 
 	"github.com/hashicorp/terraform-plugin-go/tfprotov6"
@@ -114,4 +116,28 @@ func collectionType(kind schema.ValueType, element tftypes.Type) tftypes.Type {
 		return tftypes.Map{ElementType: element}
 	}
 	return tftypes.List{ElementType: element}
+}
+
+// pathTo returns as much of a dotted path as an engine can point at.
+func (f Fields) pathTo(dotted string) *tftypes.AttributePath {
+	path, indexed := tftypes.NewAttributePath(), true
+	for step := range strings.SplitSeq(dotted, ".") {
+		if i, err := strconv.Atoi(step); err == nil && !indexed {
+			path, indexed = path.WithElementKeyInt(i), true
+			continue
+		}
+		field, ok := f[step]
+		if !ok {
+			break
+		} else if !indexed {
+			path = path.WithElementKeyInt(0)
+		}
+		if path, f, indexed = path.WithAttributeName(step), field.fields, field.single; !field.isBlock() || field.sdk.Type == schema.TypeSet {
+			break
+		}
+	}
+	if len(path.Steps()) == 0 {
+		return nil
+	}
+	return path
 }

@@ -132,7 +132,7 @@ func (s *server) ConfigureProvider(ctx context.Context, req *tfprotov6.Configure
 	c.Project.Run = c.opts.Recovery.Run
 	c.Settings, err = s.Settings(hosting.PlanJSON(config))
 	if c.fail("Cannot configure "+s.Source, err); !c.failed() && config.IsFullyKnown() {
-		c.unreachable = c.connect(ctx, s.Provider)
+		c.outage.Cause = c.connect(ctx, s.Provider)
 	}
 	return &tfprotov6.ConfigureProviderResponse{Diagnostics: c.report()}, nil
 }

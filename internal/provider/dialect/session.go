@@ -1,18 +1,11 @@
 package dialect
 
 import (
-	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"io"
-	"os"
 	"reflect"
-	"strconv"
 	"sync"
-	"sync/atomic"
-
-	"github.com/hashicorp/terraform-plugin-sdk/v2/helper/schema"
 
 	"github.com/guestform/guestform/internal/hypervisor"
 	"github.com/guestform/guestform/internal/machine"
@@ -30,11 +23,10 @@ type Session struct {
 	// Driver is connected. Only Customize can find it nil.
 	Driver machine.Driver
 
-	opts        hosting.Options
-	url         string
-	journal     hosting.Journal
-	unreachable error
-	reported    atomic.Bool
+	opts    hosting.Options
+	url     string
+	journal hosting.Journal
+	outage  hosting.Outage
 
 	mu      sync.Mutex
 	shared  map[reflect.Type]any
@@ -70,67 +62,6 @@ func (s *Session) close() (err error) {
 	return err
 }
 
-// Settings returns a provider block, given as JSON, with its defaults and environment
-// variables filled in.
-func (p *Provider) Settings(block []byte) (Values, error) {
-	object, _ := decodeObject(block) // a block that is missing has no arguments
-	if object == nil {
-		object = map[string]any{}
-	}
-	return valuesOf(object), p.Fields.complete(object)
-}
-
-func (f Fields) complete(object map[string]any) (err error) {
-	for _, name := range f.Names() {
-		field := f[name]
-		for _, block := range elementsOf(object[name]) {
-			if inner, ok := block.(map[string]any); ok {
-				err = errors.Join(err, field.fields.complete(inner))
-			}
-		}
-		for _, variable := range field.env {
-			if text := os.Getenv(variable); text != "" && object[name] == nil {
-				var bad error
-				if object[name], bad = field.parse(text); bad != nil {
-					err = errors.Join(err, fmt.Errorf("%s is %q: %w", variable, text, bad))
-				}
-			}
-		}
-		if object[name] == nil {
-			object[name] = field.sdk.Default
-		}
-	}
-	return err
-}
-
-// parse reads the text of an environment variable.
-func (f Field) parse(text string) (value any, err error) {
-	switch value = text; f.sdk.Type {
-	case schema.TypeBool:
-		if value, err = strconv.ParseBool(text); err != nil {
-			return nil, errors.New("set it to true or false")
-		}
-	case schema.TypeInt:
-		if value, err = strconv.Atoi(text); err != nil {
-			return nil, errors.New("set it to a whole number")
-		}
-	}
-	if f.Refuses(textOf(value)) {
-		return nil, errors.New("guestform does not support that: unset it, or add -upstream to use the real provider")
-	}
-	return value, nil
-}
-
-// Reach returns how a provider block with these settings reaches its hypervisor.
-func (p *Provider) Reach(settings Values) (hypervisor.Config, error) {
-	cfg, err := p.Login(settings)
-	if err == nil && cfg.URL == "" {
-		err = fmt.Errorf("the provider block of %s names no hypervisor: set its address there", p.Source)
-	}
-	cfg.Dialect = true
-	return cfg, err
-}
-
 func (s *Session) connect(ctx context.Context, p *Provider) error {
 	cfg, err := p.Reach(s.Settings)
 	if err != nil {
@@ -153,22 +84,16 @@ func (s *Session) connect(ctx context.Context, p *Provider) error {
 	return err
 }
 
-const unreachableSummary = "Cannot reach the hypervisor"
-
-// online reports whether a refresh or a plan has a hypervisor to ask. One that is
-// unreachable is reported once, which is enough to fail the whole plan.
+// online reports whether a refresh or a plan has a hypervisor to ask.
 func (c *Call) online() bool {
-	if c.unreachable != nil && !c.reported.Swap(true) {
-		c.fail(unreachableSummary, c.unreachable)
-	}
+	c.fail(hosting.OutageSummary, c.outage.Once())
 	return c.Driver != nil
 }
 
 // connected is online for work that cannot be skipped.
 func (c *Call) connected() bool {
 	if c.Driver == nil {
-		c.fail(unreachableSummary, cmp.Or(c.unreachable,
-			errors.New("the provider's arguments are not known until apply: apply what they depend on first, with -target")))
+		c.fail(hosting.OutageSummary, c.outage.Reason())
 	}
 	return c.Driver != nil
 }

@@ -43,11 +43,3 @@ func (r *Resource) reviewed() bool { return r.Guest != nil || r.Storage != nil }
 func (c *Call) MayLose(volumeID, guestID string) bool {
 	return c.opts.Review.MayLose(volumeID, guestID)
 }
-
-// SoleHost returns the hypervisor of all the dialects' provider blocks, or "".
-func (p *Planned) SoleHost() string {
-	if p == nil || len(p.hosts) != 1 {
-		return ""
-	}
-	return p.hosts[0]
-}

@@ -61,7 +61,7 @@ func (f Fields) refusals(block any, prefix string) (found []Refusal) {
 		var refused bool
 		switch value := object[name].(type) {
 		case nil:
-		case unknown:
+		case Unknown:
 			refused, refusal.Unknown = field.unsupported, true
 		case map[string]any:
 			if refused = field.unsupported && len(value) > 0; !refused {

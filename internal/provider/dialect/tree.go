@@ -155,3 +155,59 @@ func (t Tree) Int() int {
 	n, _ := strconv.Atoi(t.Text())
 	return n
 }
+
+// planJSON is hosting.PlanJSON for a tree.
+func planJSON(tree any) json.RawMessage {
+	data, _ := json.Marshal(known(tree)) // a tree has nothing that JSON has not
+	return data
+}
+
+// known returns tree with what is unknown left out of an object, and null in a list.
+func known(tree any) any {
+	switch tree := tree.(type) {
+	case Unknown:
+		return nil
+	case []any:
+		list := make([]any, len(tree))
+		for i, element := range tree {
+			list[i] = known(element)
+		}
+		return list
+	case map[string]any:
+		object := maps.Clone(tree)
+		for name, value := range tree {
+			if object[name] = known(value); value == (Unknown{}) {
+				delete(object, name)
+			}
+		}
+		return object
+	}
+	return tree
+}
+
+// settled returns t with the values of result in place of those that are unknown.
+func (t Tree) settled(result Tree) Tree {
+	switch raw := t.Raw.(type) {
+	case Unknown:
+		if result.IsOpen() {
+			return result.settled(Tree{})
+		}
+		return result
+	case map[string]any:
+		if raw == nil {
+			return t
+		}
+		object := make(map[string]any, len(raw))
+		for name, value := range raw {
+			object[name] = Tree{value}.settled(Tree{result.Attributes()[name]}).Raw
+		}
+		return Tree{object}
+	case []any:
+		items := t.Items()
+		for i := range items {
+			items[i] = items[i].settled(result.Item(i))
+		}
+		return ListOf(items)
+	}
+	return t
+}

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"reflect"
 	"slices"
 	"strconv"
 	"strings"
@@ -42,9 +41,6 @@ func FromJSON(data []byte) Values {
 
 // FromTree reads one of the trees of a Change.
 func FromTree(tree map[string]any) Values { return valuesOf(tree) }
-
-// SameTree reports whether two parts of a Change are equal.
-func SameTree(a, b any) bool { return reflect.DeepEqual(a, b) }
 
 // IsUnknown reports whether a value in a Change, or a block above it, is not known until apply.
 func (v Values) IsUnknown(path string) bool {

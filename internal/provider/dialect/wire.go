@@ -3,13 +3,10 @@ package dialect
 import (
 	"bytes"
 	"encoding/json"
-	"strconv"
-	"strings"
 
 	"github.com/hashicorp/terraform-plugin-go/tfprotov5"
 	"github.com/hashicorp/terraform-plugin-go/tfprotov6"
 	"github.com/hashicorp/terraform-plugin-go/tftypes"
-	"github.com/hashicorp/terraform-plugin-sdk/v2/helper/schema"
 	"github.com/vmihailenco/msgpack/v5"
 )
 
@@ -108,28 +105,4 @@ func isEmpty(tree any) bool {
 		return len(tree) == 0
 	}
 	return tree == "" || tree == false || tree == json.Number("0")
-}
-
-// pathTo returns as much of a dotted path as an engine can point at.
-func (f Fields) pathTo(dotted string) *tftypes.AttributePath {
-	path, indexed := tftypes.NewAttributePath(), true
-	for step := range strings.SplitSeq(dotted, ".") {
-		if i, err := strconv.Atoi(step); err == nil && !indexed {
-			path, indexed = path.WithElementKeyInt(i), true
-			continue
-		}
-		field, ok := f[step]
-		if !ok {
-			break
-		} else if !indexed {
-			path = path.WithElementKeyInt(0)
-		}
-		if path, f, indexed = path.WithAttributeName(step), field.fields, field.single; !field.isBlock() || field.sdk.Type == schema.TypeSet {
-			break
-		}
-	}
-	if len(path.Steps()) == 0 {
-		return nil
-	}
-	return path
 }

@@ -8,6 +8,8 @@ import (
 	"strings"
 
 	"github.com/beevik/etree"
+
+	"github.com/guestform/guestform/internal/libvirt/xmldoc"
 )
 
 // decode reads a definition as the arguments that would give it. Disks are left to
@@ -18,22 +20,22 @@ func decode(root *etree.Element) domain {
 		return uint(n)
 	}
 	d := domain{
-		Name: textAt(root, "name"), Description: textAt(root, "description"), Type: attrAt(root, ".", "type"),
-		VCPU: number(textAt(root, "vcpu")), Memory: number(textAt(root, "memory")),
-		Arch: attrAt(root, "os/type", "arch"), Machine: attrAt(root, "os/type", "machine"), Emulator: textAt(root, "devices/emulator"),
-		Kernel: textAt(root, "os/kernel"), Initrd: textAt(root, "os/initrd"), Cmdline: splitCmdline(textAt(root, "os/cmdline")),
+		Name: xmldoc.TextAt(root, "name"), Description: xmldoc.TextAt(root, "description"), Type: xmldoc.AttrAt(root, ".", "type"),
+		VCPU: number(xmldoc.TextAt(root, "vcpu")), Memory: number(xmldoc.TextAt(root, "memory")),
+		Arch: xmldoc.AttrAt(root, "os/type", "arch"), Machine: xmldoc.AttrAt(root, "os/type", "machine"), Emulator: xmldoc.TextAt(root, "devices/emulator"),
+		Kernel: xmldoc.TextAt(root, "os/kernel"), Initrd: xmldoc.TextAt(root, "os/initrd"), Cmdline: splitCmdline(xmldoc.TextAt(root, "os/cmdline")),
 		FwCfgName:   defaultFirmwareConfig,
 		Filesystems: mapped(root.FindElements("devices/filesystem"), decodeFilesystem), NICs: mapped(root.FindElements("devices/interface"), decodeNIC),
 		Consoles: mapped(root.FindElements("devices/console"), decodeConsole),
 	}
-	if attrAt(root, "memory", "unit") != "MiB" {
+	if xmldoc.AttrAt(root, "memory", "unit") != "MiB" {
 		d.Memory /= 1024
 	}
-	if mode := attrAt(root, "cpu", "mode"); mode != "" {
+	if mode := xmldoc.AttrAt(root, "cpu", "mode"); mode != "" {
 		d.CPU = cpus{{mode}}
 	}
-	if attrAt(root, "os", "firmware") == "" {
-		d.Firmware = textAt(root, "os/loader")
+	if xmldoc.AttrAt(root, "os", "firmware") == "" {
+		d.Firmware = xmldoc.TextAt(root, "os/loader")
 	}
 	if e := root.FindElement("os/nvram"); e != nil {
 		d.NVRAM = []nvram{{strings.TrimSpace(e.Text()), e.SelectAttrValue("template", "")}}
@@ -44,17 +46,17 @@ func decode(root *etree.Element) domain {
 	if e := root.FindElement("devices/graphics"); e != nil {
 		d.Graphics = []graphics{decodeGraphics(e)}
 	}
-	if model := attrAt(root, "devices/video/model", "type"); model != "" {
+	if model := xmldoc.AttrAt(root, "devices/video/model", "type"); model != "" {
 		d.Video = []video{{model}}
 	}
 	if e := root.FindElement("devices/tpm"); e != nil {
 		d.TPM = []tpm{{
-			Model: attrAt(e, ".", "model"), Backend: attrAt(e, "backend", "type"), Device: attrAt(e, "backend/device", "path"),
-			Secret: attrAt(e, "backend/encryption", "secret"), Version: attrAt(e, "backend", "version"), Persistent: attrAt(e, "backend", "persistent_state") == "yes",
+			Model: xmldoc.AttrAt(e, ".", "model"), Backend: xmldoc.AttrAt(e, "backend", "type"), Device: xmldoc.AttrAt(e, "backend/device", "path"),
+			Secret: xmldoc.AttrAt(e, "backend/encryption", "secret"), Version: xmldoc.AttrAt(e, "backend", "version"), Persistent: xmldoc.AttrAt(e, "backend", "persistent_state") == "yes",
 		}}
 	}
-	d.CloudInit = attrAt(root, "devices/disk[serial='"+cloudInitSerial+"']/source", "file")
-	d.Ignition = attrAt(root, "devices/disk[serial='"+ignitionSerial+"']/source", "file")
+	d.CloudInit = xmldoc.AttrAt(root, "devices/disk[serial='"+cloudInitSerial+"']/source", "file")
+	d.Ignition = xmldoc.AttrAt(root, "devices/disk[serial='"+ignitionSerial+"']/source", "file")
 	arguments := mapped(root.FindElements("commandline/arg"), func(e *etree.Element) string { return e.SelectAttrValue("value", "") })
 	if i := slices.Index(arguments, "-fw_cfg"); i >= 0 && i+1 < len(arguments) {
 		if name, file, found := strings.Cut(arguments[i+1], ",file="); found {
@@ -80,19 +82,19 @@ func splitCmdline(line string) (all []map[string]string) {
 }
 
 func decodeFilesystem(e *etree.Element) filesystem {
-	return filesystem{attrAt(e, ".", "accessmode"), attrAt(e, "source", "dir"), attrAt(e, "target", "dir"), e.SelectElement("readonly") != nil}
+	return filesystem{xmldoc.AttrAt(e, ".", "accessmode"), xmldoc.AttrAt(e, "source", "dir"), xmldoc.AttrAt(e, "target", "dir"), e.SelectElement("readonly") != nil}
 }
 
 func decodeNIC(e *etree.Element) nic {
-	n := nic{MAC: strings.ToUpper(attrAt(e, "mac", "address"))}
-	switch attrAt(e, ".", "type") {
+	n := nic{MAC: strings.ToUpper(xmldoc.AttrAt(e, "mac", "address"))}
+	switch xmldoc.AttrAt(e, ".", "type") {
 	case "network":
-		n.Network = attrAt(e, "source", "network")
+		n.Network = xmldoc.AttrAt(e, "source", "network")
 	case "bridge":
-		n.Bridge = attrAt(e, "source", "bridge")
+		n.Bridge = xmldoc.AttrAt(e, "source", "bridge")
 	case "direct":
-		if mode := map[string]*string{"vepa": &n.VEPA, "private": &n.Private, "bridge": &n.Macvtap, "passthrough": &n.Passthrough}[attrAt(e, "source", "mode")]; mode != nil {
-			*mode = attrAt(e, "source", "dev")
+		if mode := map[string]*string{"vepa": &n.VEPA, "private": &n.Private, "bridge": &n.Macvtap, "passthrough": &n.Passthrough}[xmldoc.AttrAt(e, "source", "mode")]; mode != nil {
+			*mode = xmldoc.AttrAt(e, "source", "dev")
 		}
 	}
 	return n
@@ -100,18 +102,18 @@ func decodeNIC(e *etree.Element) nic {
 
 func decodeConsole(e *etree.Element) console {
 	return console{
-		Type: cmp.Or(attrAt(e, ".", "type"), "pty"), Path: attrAt(e, "source", "path"),
-		Host: cmp.Or(attrAt(e, "source", "host"), "127.0.0.1"), Service: cmp.Or(attrAt(e, "source", "service"), "0"),
-		TargetPort: cmp.Or(attrAt(e, "target", "port"), "0"), TargetType: attrAt(e, "target", "type"),
+		Type: cmp.Or(xmldoc.AttrAt(e, ".", "type"), "pty"), Path: xmldoc.AttrAt(e, "source", "path"),
+		Host: cmp.Or(xmldoc.AttrAt(e, "source", "host"), "127.0.0.1"), Service: cmp.Or(xmldoc.AttrAt(e, "source", "service"), "0"),
+		TargetPort: cmp.Or(xmldoc.AttrAt(e, "target", "port"), "0"), TargetType: xmldoc.AttrAt(e, "target", "type"),
 	}
 }
 
 func decodeGraphics(e *etree.Element) graphics {
-	g := graphics{Type: attrAt(e, ".", "type"), AutoPort: attrAt(e, ".", "autoport") == "yes", ListenType: "none", ListenAddress: "127.0.0.1"}
-	g.WebSocket, _ = strconv.Atoi(attrAt(e, ".", "websocket")) // there may be none
-	switch kind := attrAt(e, "listen", "type"); kind {
+	g := graphics{Type: xmldoc.AttrAt(e, ".", "type"), AutoPort: xmldoc.AttrAt(e, ".", "autoport") == "yes", ListenType: "none", ListenAddress: "127.0.0.1"}
+	g.WebSocket, _ = strconv.Atoi(xmldoc.AttrAt(e, ".", "websocket")) // there may be none
+	switch kind := xmldoc.AttrAt(e, "listen", "type"); kind {
 	case "address", "":
-		g.ListenType, g.ListenAddress = "address", attrAt(e, "listen", "address")
+		g.ListenType, g.ListenAddress = "address", xmldoc.AttrAt(e, "listen", "address")
 	case "network", "socket":
 		g.ListenType = kind
 	default:
@@ -124,16 +126,16 @@ func decodeGraphics(e *etree.Element) graphics {
 func (s *site) attachedIn(ctx context.Context, root *etree.Element) (drives []drive, err error) {
 	for _, e := range root.FindElements("devices/disk") {
 		a := drive{
-			source: cmp.Or(attrAt(e, "source", "file"), attrAt(e, "source", "dev")), kind: attrAt(e, ".", "type"), device: attrAt(e, ".", "device"),
-			dev: attrAt(e, "target", "dev"), bus: attrAt(e, "target", "bus"), format: attrAt(e, "driver", "type"), serial: textAt(e, "serial"), wwn: textAt(e, "wwn"),
+			source: cmp.Or(xmldoc.AttrAt(e, "source", "file"), xmldoc.AttrAt(e, "source", "dev")), kind: xmldoc.AttrAt(e, ".", "type"), device: xmldoc.AttrAt(e, ".", "device"),
+			dev: xmldoc.AttrAt(e, "target", "dev"), bus: xmldoc.AttrAt(e, "target", "bus"), format: xmldoc.AttrAt(e, "driver", "type"), serial: xmldoc.TextAt(e, "serial"), wwn: xmldoc.TextAt(e, "wwn"),
 		}
 		switch a.kind {
 		case "volume":
-			if a.source, err = s.driver.VolumePath(ctx, attrAt(e, "source", "pool"), attrAt(e, "source", "volume")); err != nil {
+			if a.source, err = s.driver.VolumePath(ctx, xmldoc.AttrAt(e, "source", "pool"), xmldoc.AttrAt(e, "source", "volume")); err != nil {
 				return nil, err
 			}
 		case "network":
-			a.source = networkSource(attrAt(e, "source", "protocol"), attrAt(e, "source/host", "name"), attrAt(e, "source/host", "port"), attrAt(e, "source", "name"))
+			a.source = networkSource(xmldoc.AttrAt(e, "source", "protocol"), xmldoc.AttrAt(e, "source/host", "name"), xmldoc.AttrAt(e, "source/host", "port"), xmldoc.AttrAt(e, "source", "name"))
 		}
 		drives = append(drives, a)
 	}

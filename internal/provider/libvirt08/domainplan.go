@@ -26,7 +26,7 @@ func rewriteDomain(c *dialect.Call) (replace []string, err error) {
 	if err != nil {
 		return nil, err
 	}
-	planned, config := c.Change.Planned, dialect.TreeOf(c.Change.Config)
+	planned, config := c.Change.Planned, c.Config()
 	if !config.Get("network_interface").IsUnknown() {
 		planNICs(c, had, given)
 	}
@@ -87,7 +87,7 @@ func (n nic) isPluggedAs(had nic) bool {
 }
 
 func planNICs(c *dialect.Call, had, given domain) {
-	config, planned := dialect.TreeOf(c.Change.Config), dialect.TreeOf(c.Change.Planned)
+	config, planned := c.Config(), c.Planned()
 	boots := planned.Get("running").Raw != false && !had.Running
 	for i, was := range matchNICs(had.NICs, given.NICs) {
 		block, written := planned.Get("network_interface").Item(i).Attributes(), config.Get("network_interface").Item(i)
@@ -125,7 +125,7 @@ func planNICs(c *dialect.Call, had, given domain) {
 
 // planWWNs has a WWN follow its disk.
 func planWWNs(c *dialect.Call, had, given domain) {
-	config, planned := dialect.TreeOf(c.Change.Config).Get("disk"), dialect.TreeOf(c.Change.Planned).Get("disk")
+	config, planned := c.Config().Get("disk"), c.Planned().Get("disk")
 	for i, k := range given.Disks {
 		block := planned.Item(i).Attributes()
 		if block == nil {
@@ -154,13 +154,13 @@ func planWWNs(c *dialect.Call, had, given domain) {
 // also lacks what a domain does not record.
 func changesNothing(c *dialect.Call, had domain) (bool, error) {
 	want, err := load[domain](c.Change.Planned)
-	if err != nil || dialect.TreeOf(c.Change.Planned).IsOpen() || had.Running != want.Running || had.Autostart != want.Autostart {
+	if err != nil || c.Planned().IsOpen() || had.Running != want.Running || had.Autostart != want.Autostart {
 		return false, err
 	}
 	sameSheet := virtshared.SameStylesheet(only(had.XML).XSLT, only(want.XML).XSLT)
 	if c.Private.Notes[importedNote] == "" {
 		return sameSheet && len(had.changedIn(want)) == 0 && had.Agent == want.Agent && had.CloudInit == want.CloudInit && had.Ignition == want.Ignition &&
-			spell(had.NICs) == spell(want.NICs) && dialect.SameTree(c.Change.Prior["timeouts"], c.Change.Planned["timeouts"]), nil
+			spell(had.NICs) == spell(want.NICs) && c.Prior().Get("timeouts").Equal(c.Planned().Get("timeouts")), nil
 	}
 	if c.Driver == nil || slices.ContainsFunc(want.NICs, func(n nic) bool { was := had.nicWith(n.MAC); return was.Network != "" && n.readdressed(was) }) {
 		return false, nil
@@ -206,7 +206,7 @@ func planDomain(ctx context.Context, c *dialect.Call, _ *schema.ResourceDiff) (m
 		return plan, err
 	}
 	changed := slices.DeleteFunc(u.had.changedIn(u.want), func(name string) bool { return name == "description" || name == "cloudinit" && u.had.CloudInit != "" })
-	if sheet := dialect.TreeOf(c.Change.Planned).Get("xml"); sheet.IsOpen() || !virtshared.SameStylesheet(only(u.had.XML).XSLT, only(u.want.XML).XSLT) {
+	if sheet := c.Planned().Get("xml"); sheet.IsOpen() || !virtshared.SameStylesheet(only(u.had.XML).XSLT, only(u.want.XML).XSLT) {
 		changed = append(slices.DeleteFunc(changed, func(name string) bool { return name == "cpu" && len(u.want.CPU) == 0 }), "xml")
 	}
 	if len(plan.Restart) > 0 && len(changed) > 0 {
@@ -227,7 +227,7 @@ func planDomain(ctx context.Context, c *dialect.Call, _ *schema.ResourceDiff) (m
 // check finds the faults that need no libvirt to be asked.
 func (u change) check(ctx context.Context, c *dialect.Call) error {
 	var faults machine.Faults
-	config, styled := dialect.TreeOf(c.Change.Config), len(u.want.XML) > 0
+	config, styled := c.Config(), len(u.want.XML) > 0
 	arch, err := u.driver.Architecture(ctx, u.want.Arch)
 	if !faults.Add(err) && u.want.Machine != u.had.Machine && u.want.Machine != "" && arch.Machines[u.want.Machine] == "" && config.Get("emulator").IsUnset() {
 		faults.Add(machine.Argf("machine", "%s has no machine type %q for %s: `virsh capabilities` lists those that it has", u.driver.URL(), u.want.Machine, arch.Name))
@@ -254,7 +254,7 @@ func (u change) check(ctx context.Context, c *dialect.Call) error {
 
 // noteIdleArguments warns of new values that upstream takes and nothing can act on.
 func (u change) noteIdleArguments(ctx context.Context, c *dialect.Call, plan *machine.Plan) error {
-	config := dialect.TreeOf(c.Change.Config)
+	config := c.Config()
 	idle := func(argument, format string, a ...any) {
 		plan.Notef(fmt.Sprintf("%s of domain %q has no effect", argument, u.want.Name), format, a...)
 	}

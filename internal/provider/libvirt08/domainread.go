@@ -16,9 +16,6 @@ import (
 	"github.com/guestform/guestform/internal/provider/virtshared"
 )
 
-// importedNote is in the private state from an import until the first update.
-const importedNote = "imported"
-
 // sighting is a definition as arguments.
 type sighting struct {
 	domain

@@ -11,6 +11,7 @@ import (
 	"github.com/beevik/etree"
 	"libvirt.org/go/libvirtxml"
 
+	"github.com/guestform/guestform/internal/libvirt/xmldoc"
 	"github.com/guestform/guestform/internal/provider/virtshared"
 )
 
@@ -29,7 +30,7 @@ func (s *site) definition(ctx context.Context, d domain) (string, error) {
 // withoutIDE moves to SATA the CD-ROMs of a q35 machine, which has no IDE.
 func withoutIDE(text string) (string, error) {
 	root, err := parseXML(text)
-	if err != nil || !strings.Contains(attrAt(root, "os/type", "machine"), "q35") {
+	if err != nil || !strings.Contains(xmldoc.AttrAt(root, "os/type", "machine"), "q35") {
 		return text, err
 	}
 	for _, target := range root.FindElements("devices/disk[@device='cdrom']/target[@bus='ide']") {

@@ -2,7 +2,6 @@ package libvirt08
 
 import (
 	"encoding/json"
-	"errors"
 	"fmt"
 	"maps"
 	"reflect"
@@ -11,11 +10,15 @@ import (
 	"github.com/beevik/etree"
 	"github.com/hashicorp/terraform-plugin-sdk/v2/helper/schema"
 
+	"github.com/guestform/guestform/internal/libvirt/xmldoc"
 	"github.com/guestform/guestform/internal/provider/dialect"
 )
 
 // lookTimeout bounds a question to the hypervisor in a hook that is given no context.
 const lookTimeout = time.Minute
+
+// importedNote is in the private state from an import until the first update.
+const importedNote = "imported"
 
 // stylesheet is an xml block.
 type stylesheet struct {
@@ -129,30 +132,14 @@ func (m meanings) differ(other meanings) (arguments []string) {
 }
 
 // isOpen reports whether any argument is not known until apply.
-func isOpen(c *dialect.Call) bool { return dialect.TreeOf(c.Change.Config).IsOpen() }
+func isOpen(c *dialect.Call) bool { return c.Config().IsOpen() }
 
 func parseXML(text string) (*etree.Element, error) {
-	doc := etree.NewDocument()
-	if err := doc.ReadFromString(text); err != nil {
+	root, err := xmldoc.Parse(text)
+	if err != nil {
 		return nil, fmt.Errorf("its XML cannot be read: %w", err)
-	} else if doc.Root() == nil {
-		return nil, errors.New("its XML is empty")
 	}
-	return doc.Root(), nil
-}
-
-func textAt(from *etree.Element, path string) string {
-	if e := from.FindElement(path); e != nil {
-		return e.Text()
-	}
-	return ""
-}
-
-func attrAt(from *etree.Element, path, name string) string {
-	if e := from.FindElement(path); e != nil {
-		return e.SelectAttrValue(name, "")
-	}
-	return ""
+	return root, nil
 }
 
 func yesNo(flag bool) string {

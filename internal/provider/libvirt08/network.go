@@ -73,7 +73,7 @@ func rewriteNetwork(c *dialect.Call) (replace []string, err error) {
 	if err != nil {
 		return nil, err
 	}
-	planned, config := c.Change.Planned, dialect.TreeOf(c.Change.Config)
+	planned, config := c.Change.Planned, c.Config()
 	if config.Get("bridge").IsUnset() && want.mode() == modeBridge && had.mode() != modeBridge {
 		return nil, machine.Argf("bridge", `mode = "bridge" needs the name of a bridge of the host: set bridge`)
 	}
@@ -115,7 +115,7 @@ func redefineNetwork(ctx context.Context, c *dialect.Call) (r libvirt.NetworkRed
 		return r, want, err
 	}
 	// DHCP is on unless the files turn it off.
-	if dialect.TreeOf(c.Change.Planned).Get("dhcp").IsOpen() || had.ID == "" && dialect.TreeOf(c.Change.Config).Get("dhcp.enabled").IsNull() {
+	if c.Planned().Get("dhcp").IsOpen() || had.ID == "" && c.Config().Get("dhcp.enabled").IsNull() {
 		want.DHCP = nil
 	}
 	r.ID, r.Partial, r.Want.Autostart = had.ID, isOpen(c), &want.Autostart
@@ -134,7 +134,7 @@ func planNetwork(ctx context.Context, c *dialect.Call, _ *schema.ResourceDiff) (
 	if err == nil && r.ID != "" {
 		plan, err = virtshared.Driver(c).PlanDefinedNetwork(ctx, r)
 	}
-	config := dialect.TreeOf(c.Change.Config)
+	config := c.Config()
 	idle := func(argument, why string) {
 		plan.Notef(fmt.Sprintf("%s of network %q has no effect", argument, want.Name), "%s", why)
 	}

@@ -11,6 +11,8 @@ import (
 
 	"github.com/beevik/etree"
 	"libvirt.org/go/libvirtxml"
+
+	"github.com/guestform/guestform/internal/libvirt/xmldoc"
 )
 
 // decodeNetwork reads a definition as the arguments that would give it.
@@ -19,22 +21,22 @@ func decodeNetwork(text string) (network, error) {
 	if err != nil {
 		return network{}, err
 	}
-	n := network{Name: textAt(root, "name"), Mode: modeNone, Domain: attrAt(root, "domain", "name"), Bridge: attrAt(root, "bridge", "name")}
+	n := network{Name: xmldoc.TextAt(root, "name"), Mode: modeNone, Domain: xmldoc.AttrAt(root, "domain", "name"), Bridge: xmldoc.AttrAt(root, "bridge", "name")}
 	if forward := root.SelectElement("forward"); forward != nil {
 		n.Mode = forward.SelectAttrValue("mode", modeNAT)
 	}
-	if mtu, err := strconv.ParseUint(attrAt(root, "mtu", "size"), 10, 0); err == nil {
+	if mtu, err := strconv.ParseUint(xmldoc.AttrAt(root, "mtu", "size"), 10, 0); err == nil {
 		n.MTU = uint(mtu)
 	}
 	n.Addresses = mapped(root.SelectElements("ip"), func(e *etree.Element) string { return prefixOf(e, 24).Masked().String() })
-	n.Routes = mapped(root.SelectElements("route"), func(e *etree.Element) route { return route{prefixOf(e, 0).String(), attrAt(e, ".", "gateway")} })
+	n.Routes = mapped(root.SelectElements("route"), func(e *etree.Element) route { return route{prefixOf(e, 0).String(), xmldoc.AttrAt(e, ".", "gateway")} })
 	if len(n.Addresses) > 0 {
 		n.DHCP = []dhcp{{root.FindElement("ip/dhcp/range") != nil}}
 	}
 	if options := root.FindElements("options/option"); len(options) > 0 {
 		n.Dnsmasq = []dnsmasq{{mapped(options, func(e *etree.Element) (o option) {
-			if o.Name, o.Value, _ = strings.Cut(attrAt(e, ".", "value"), "="); o.Value == "" {
-				o.Name = attrAt(e, ".", "value")
+			if o.Name, o.Value, _ = strings.Cut(xmldoc.AttrAt(e, ".", "value"), "="); o.Value == "" {
+				o.Name = xmldoc.AttrAt(e, ".", "value")
 			}
 			return o
 		})}}
@@ -46,9 +48,9 @@ func decodeNetwork(text string) (network, error) {
 }
 
 func prefixOf(e *etree.Element, byDefault int) netip.Prefix {
-	address, _ := netip.ParseAddr(attrAt(e, ".", "address")) // libvirt refuses one that is malformed
-	bits, err := strconv.Atoi(attrAt(e, ".", "prefix"))
-	if mask := net.ParseIP(attrAt(e, ".", "netmask")); mask != nil {
+	address, _ := netip.ParseAddr(xmldoc.AttrAt(e, ".", "address")) // libvirt refuses one that is malformed
+	bits, err := strconv.Atoi(xmldoc.AttrAt(e, ".", "prefix"))
+	if mask := net.ParseIP(xmldoc.AttrAt(e, ".", "netmask")); mask != nil {
 		bits, _ = net.IPMask(mask.To4()).Size()
 	} else if err != nil {
 		bits = byDefault
@@ -58,11 +60,13 @@ func prefixOf(e *etree.Element, byDefault int) netip.Prefix {
 
 func decodeDNS(root *etree.Element) dns {
 	return dns{
-		Enabled: attrAt(root, "dns", "enable") != "no", LocalOnly: attrAt(root, "domain", "localOnly") == "yes",
-		Forwarders: mapped(root.FindElements("dns/forwarder"), func(e *etree.Element) forwarder { return forwarder{attrAt(e, ".", "addr"), attrAt(e, ".", "domain")} }),
-		Hosts:      mapped(root.FindElements("dns/host/hostname"), func(e *etree.Element) dnsHost { return dnsHost{attrAt(e, "..", "ip"), e.Text()} }),
+		Enabled: xmldoc.AttrAt(root, "dns", "enable") != "no", LocalOnly: xmldoc.AttrAt(root, "domain", "localOnly") == "yes",
+		Forwarders: mapped(root.FindElements("dns/forwarder"), func(e *etree.Element) forwarder {
+			return forwarder{xmldoc.AttrAt(e, ".", "addr"), xmldoc.AttrAt(e, ".", "domain")}
+		}),
+		Hosts: mapped(root.FindElements("dns/host/hostname"), func(e *etree.Element) dnsHost { return dnsHost{xmldoc.AttrAt(e, "..", "ip"), e.Text()} }),
 		SRVs: mapped(root.FindElements("dns/srv"), func(e *etree.Element) service {
-			at := func(name string) string { return attrAt(e, ".", name) }
+			at := func(name string) string { return xmldoc.AttrAt(e, ".", name) }
 			return service{at("service"), at("protocol"), at("domain"), at("target"), at("port"), at("weight"), at("priority")}
 		}),
 	}

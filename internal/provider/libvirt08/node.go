@@ -8,6 +8,7 @@ import (
 	"github.com/beevik/etree"
 	"github.com/hashicorp/terraform-plugin-sdk/v2/helper/schema"
 
+	"github.com/guestform/guestform/internal/libvirt/xmldoc"
 	"github.com/guestform/guestform/internal/provider/dialect"
 	"github.com/guestform/guestform/internal/provider/virtshared"
 )
@@ -93,17 +94,17 @@ func describeDevice(text string) (map[string]any, error) {
 	if e := device.SelectElement("capability"); e != nil {
 		capabilities = append(capabilities, describeCapability(e))
 	}
-	return map[string]any{"xml": text, "path": textAt(device, "path"), "parent": textAt(device, "parent"), "devnode": nodes, "capability": capabilities}, nil
+	return map[string]any{"xml": text, "path": xmldoc.TextAt(device, "path"), "parent": xmldoc.TextAt(device, "parent"), "devnode": nodes, "capability": capabilities}, nil
 }
 
 func describeCapability(e *etree.Element) map[string]any {
 	kind := e.SelectAttrValue("type", "")
 	capability := map[string]any{"type": kind}
 	for _, name := range append(capabilityTexts(), "interface", "address") {
-		capability[name] = textAt(e, name)
+		capability[name] = xmldoc.TextAt(e, name)
 	}
 	if kind == "scsi" || kind == "drm" {
-		capability[kind+"_type"] = textAt(e, "type")
+		capability[kind+"_type"] = xmldoc.TextAt(e, "type")
 	}
 	for name, keys := range map[string]string{
 		"hardware": "vendor version serial uuid", "firmware": "vendor version release_date", "link": "speed state", "capability": "type", "product": "id", "vendor": "id",
@@ -111,7 +112,7 @@ func describeCapability(e *etree.Element) map[string]any {
 		if part := e.SelectElement(name); part != nil {
 			texts := map[string]any{}
 			for key := range strings.FieldsSeq(keys) {
-				texts[key] = part.SelectAttrValue(key, textAt(part, key))
+				texts[key] = part.SelectAttrValue(key, xmldoc.TextAt(part, key))
 			}
 			if capability[name] = texts; keys == "id" {
 				texts["name"] = part.Text()
@@ -130,7 +131,7 @@ func describeCapability(e *etree.Element) map[string]any {
 		members = append(members, member)
 	}
 	if capability["features"] = features; kind == "pci" {
-		capability["iommu_group"] = []any{map[string]any{"number": attrAt(e, "iommuGroup", "number"), "addresses": members}}
+		capability["iommu_group"] = []any{map[string]any{"number": xmldoc.AttrAt(e, "iommuGroup", "number"), "addresses": members}}
 	}
 	return capability
 }

@@ -73,7 +73,7 @@ func rewritePool(c *dialect.Call) (replace []string, _ error) {
 		return nil, nil
 	}
 	ctx := context.Background()
-	if c.Private.Notes[storageImported] != "" {
+	if c.Private.Notes[importedNote] != "" {
 		if ch, err := poolChange(ctx, c); err == nil && virtshared.PoolIsAsWanted(ctx, c, ch) {
 			c.Change.Planned = c.Change.Prior
 		}
@@ -109,7 +109,7 @@ func updatePool(ctx context.Context, c *dialect.Call, _ *schema.ResourceData) er
 	}
 	_, notes, err := virtshared.Driver(c).UpdatePool(ctx, ch)
 	if c.WarnOf(notes); err == nil {
-		delete(c.Private.Notes, storageImported)
+		delete(c.Private.Notes, importedNote)
 	}
 	return err
 }
@@ -127,7 +127,7 @@ func importPool(ctx context.Context, c *dialect.Call, d *schema.ResourceData) er
 	if err != nil {
 		return err
 	}
-	c.Private.Notes = map[string]string{storageImported: "1"}
+	c.Private.Notes = map[string]string{importedNote: "1"}
 	d.SetId(p.ID)
 	return dialect.Store(d, map[string]any{"name": p.Name, "type": p.Type})
 }

@@ -14,12 +14,8 @@ import (
 	"github.com/guestform/guestform/internal/size"
 )
 
-const (
-	// readableByAll is upstream's mode for every volume.
-	readableByAll = "<volume><target><permissions><mode>644</mode></permissions></target></volume>"
-	// storageImported is the note on a volume or pool whose state is not yet from the files.
-	storageImported = "imported"
-)
+// readableByAll is upstream's mode for every volume.
+const readableByAll = "<volume><target><permissions><mode>644</mode></permissions></target></volume>"
 
 func volume() *dialect.Resource {
 	return &dialect.Resource{
@@ -63,7 +59,7 @@ func volumeSpec(values dialect.Tree) libvirt.VolumeSpec {
 }
 
 func volumeChange(ctx context.Context, c *dialect.Call) libvirt.VolumeChange {
-	ch := libvirt.VolumeChange{Was: volumeSpec(c.Prior()), Want: volumeSpec(c.Planned()), Imported: c.Private.Notes[storageImported] != ""}
+	ch := libvirt.VolumeChange{Was: volumeSpec(c.Prior()), Want: volumeSpec(c.Planned()), Imported: c.Private.Notes[importedNote] != ""}
 	if sheet := c.Planned().Get("xml.xslt").Text(); sheet != "" {
 		ch.Want.Restyle = func(xml string) (string, error) { return virtshared.Transform(ctx, sheet, xml) }
 	}
@@ -85,7 +81,7 @@ func openVolumeChange(ctx context.Context, c *dialect.Call) libvirt.VolumeChange
 // restyled reports whether a plan changes the stylesheet of something that was made with the old one.
 func restyled(c *dialect.Call) bool {
 	was, want := c.Prior().Get("xml.xslt"), c.Planned().Get("xml.xslt")
-	return !c.Prior().IsNull() && c.Private.Notes[storageImported] == "" && (want.IsUnknown() || !virtshared.SameStylesheet(was.Text(), want.Text()))
+	return !c.Prior().IsNull() && c.Private.Notes[importedNote] == "" && (want.IsUnknown() || !virtshared.SameStylesheet(was.Text(), want.Text()))
 }
 
 func rewriteVolume(c *dialect.Call) (replace []string, _ error) {
@@ -131,7 +127,7 @@ func updateVolume(ctx context.Context, c *dialect.Call, d *schema.ResourceData) 
 	if c.WarnOf(notes); err != nil {
 		return volumeNames().Blame(err)
 	}
-	delete(c.Private.Notes, storageImported)
+	delete(c.Private.Notes, importedNote)
 	return storeVolume(d, v, c.Planned())
 }
 
@@ -148,7 +144,7 @@ func importVolume(ctx context.Context, c *dialect.Call, d *schema.ResourceData) 
 	if err != nil {
 		return err
 	}
-	c.Private.Notes = map[string]string{storageImported: "1"}
+	c.Private.Notes = map[string]string{importedNote: "1"}
 	d.SetId(v.Key)
 	return dialect.Store(d, map[string]any{"pool": v.Pool, "name": v.Name})
 }

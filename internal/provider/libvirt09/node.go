@@ -7,8 +7,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/beevik/etree"
-
+	"github.com/guestform/guestform/internal/libvirt/xmldoc"
 	"github.com/guestform/guestform/internal/provider/dialect"
 	"github.com/guestform/guestform/internal/provider/virtshared"
 )
@@ -88,17 +87,15 @@ func capabilityPaths() map[string]string {
 }
 
 func describeDevice(name, text string) (dialect.Tree, error) {
-	document := etree.NewDocument()
-	if err := document.ReadFromString(text); err != nil {
+	device, err := xmldoc.Parse(text)
+	if err != nil {
 		return dialect.Tree{}, fmt.Errorf("cannot read the XML of device %q: %w", name, err)
 	}
 	at := func(path string) string {
-		path, attr, isAttr := strings.Cut(path, "@")
-		e := cmp.Or(document.FindElement("device/"+path), etree.NewElement("missing"))
-		if isAttr {
-			return e.SelectAttrValue(attr, "")
+		if element, attr, isAttr := strings.Cut(path, "@"); isAttr {
+			return xmldoc.AttrAt(device, element, attr)
 		}
-		return e.Text()
+		return xmldoc.TextAt(device, path)
 	}
 	capability := map[string]any{"type": "unknown"}
 	if paths, known := capabilityPaths()[at("capability@type")]; known {

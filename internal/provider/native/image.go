@@ -147,11 +147,8 @@ func (r *imageResource) ModifyPlan(ctx context.Context, req resource.ModifyPlanR
 
 // Create implements resource.Resource.
 func (r *imageResource) Create(ctx context.Context, req resource.CreateRequest, resp *resource.CreateResponse) {
-	if !r.connected(&resp.Diagnostics) {
-		return
-	}
-	var plan imageModel
-	if resp.Diagnostics.Append(req.Plan.Get(ctx, &plan)...); resp.Diagnostics.HasError() {
+	plan, ok := applyInput[imageModel](ctx, r.session, req.Plan.Get, &resp.Diagnostics)
+	if !ok {
 		return
 	}
 	entry, err := r.newPin(plan)
@@ -265,11 +262,8 @@ func (r *imageResource) Update(ctx context.Context, req resource.UpdateRequest, 
 
 // Delete implements resource.Resource.
 func (r *imageResource) Delete(ctx context.Context, req resource.DeleteRequest, resp *resource.DeleteResponse) {
-	if !r.connected(&resp.Diagnostics) {
-		return
-	}
-	var state imageModel
-	if resp.Diagnostics.Append(req.State.Get(ctx, &state)...); resp.Diagnostics.HasError() {
+	state, ok := applyInput[imageModel](ctx, r.session, req.State.Get, &resp.Diagnostics)
+	if !ok {
 		return
 	}
 	pin := readMemo(ctx, req.Private).Pin

@@ -116,7 +116,7 @@ func (r *machineResource) planUpdate(ctx context.Context, config, plan, state ma
 // not be known until it is applied. It returns the arguments that force a replacement.
 func (r *machineResource) planChange(ctx context.Context, h *hearing, config machineModel, plan *machineModel, state machineModel) path.Paths {
 	diags, summary := h.diags, r.cannot("change", state.Name)
-	if r.opts.Unchecked || r.unreachable != nil && !r.online(diags) || !r.connected(diags) {
+	if r.opts.Unchecked || r.outage.Cause != nil && !r.online(diags) || !r.connected(diags) {
 		return nil
 	}
 	var steps machine.Plan

@@ -225,11 +225,8 @@ func (r *networkResource) ModifyPlan(ctx context.Context, req resource.ModifyPla
 
 // Create implements resource.Resource.
 func (r *networkResource) Create(ctx context.Context, req resource.CreateRequest, resp *resource.CreateResponse) {
-	if !r.connected(&resp.Diagnostics) {
-		return
-	}
-	var plan networkModel
-	if resp.Diagnostics.Append(req.Plan.Get(ctx, &plan)...); resp.Diagnostics.HasError() {
+	plan, ok := applyInput[networkModel](ctx, r.session, req.Plan.Get, &resp.Diagnostics)
+	if !ok {
 		return
 	}
 	n, err := r.driver.CreateNetwork(ctx, plan.network())
@@ -257,11 +254,8 @@ func (r *networkResource) Read(ctx context.Context, req resource.ReadRequest, re
 
 // Update implements resource.Resource.
 func (r *networkResource) Update(ctx context.Context, req resource.UpdateRequest, resp *resource.UpdateResponse) {
-	if !r.connected(&resp.Diagnostics) {
-		return
-	}
-	var plan networkModel
-	if resp.Diagnostics.Append(req.Plan.Get(ctx, &plan)...); resp.Diagnostics.HasError() {
+	plan, ok := applyInput[networkModel](ctx, r.session, req.Plan.Get, &resp.Diagnostics)
+	if !ok {
 		return
 	}
 	n, err := r.driver.UpdateNetwork(ctx, plan.network())
@@ -274,11 +268,8 @@ func (r *networkResource) Update(ctx context.Context, req resource.UpdateRequest
 
 // Delete implements resource.Resource.
 func (r *networkResource) Delete(ctx context.Context, req resource.DeleteRequest, resp *resource.DeleteResponse) {
-	if !r.connected(&resp.Diagnostics) {
-		return
-	}
-	var state networkModel
-	if resp.Diagnostics.Append(req.State.Get(ctx, &state)...); resp.Diagnostics.HasError() {
+	state, ok := applyInput[networkModel](ctx, r.session, req.State.Get, &resp.Diagnostics)
+	if !ok {
 		return
 	}
 	_, err := r.driver.GetNetwork(ctx, state.UUID.ValueString())

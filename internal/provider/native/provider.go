@@ -133,7 +133,7 @@ func (p *Provider) Configure(ctx context.Context, req provider.ConfigureRequest,
 		p.mu.Unlock()
 		s.journal, err = hosting.Connect(ctx, project, driver)
 	}
-	if s.unreachable = err; err == nil {
+	if s.outage.Cause = err; err == nil {
 		s.driver = driver
 	}
 }

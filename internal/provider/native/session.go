@@ -1,13 +1,11 @@
 package native
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
 	"sync"
-	"sync/atomic"
 
 	"github.com/hashicorp/terraform-plugin-framework/diag"
 	"github.com/hashicorp/terraform-plugin-framework/resource"
@@ -26,10 +24,9 @@ type session struct {
 	token string
 	// driver is nil while the provider's arguments are not known, and when the
 	// hypervisor is unreachable.
-	driver      machine.Driver
-	unreachable error
-	reported    atomic.Bool
-	journal     hosting.Journal
+	driver  machine.Driver
+	outage  hosting.Outage
+	journal hosting.Journal
 	// recalled is zero but in Recall.
 	recalled Recalled
 
@@ -75,14 +72,9 @@ func (s *session) url() types.String {
 	return types.StringValue(s.driver.URL())
 }
 
-const unreachableSummary = "Cannot reach the hypervisor"
-
-// online reports whether a refresh or a plan has a hypervisor to ask. One that is
-// unreachable is reported once, which is enough to fail the whole plan.
+// online reports whether a refresh or a plan has a hypervisor to ask.
 func (s *session) online(diags *diag.Diagnostics) bool {
-	if s.unreachable != nil && !s.reported.Swap(true) {
-		fail(diags, unreachableSummary, s.unreachable)
-	}
+	fail(diags, hosting.OutageSummary, s.outage.Once())
 	return s.driver != nil
 }
 
@@ -94,10 +86,17 @@ func (s *session) checking(diags *diag.Diagnostics) bool {
 // connected is online for work that cannot be skipped.
 func (s *session) connected(diags *diag.Diagnostics) bool {
 	if s.driver == nil {
-		fail(diags, unreachableSummary, cmp.Or(s.unreachable,
-			errors.New("the provider's arguments are not known until apply: apply what they depend on first, with -target")))
+		fail(diags, hosting.OutageSummary, s.outage.Reason())
 	}
 	return s.driver != nil
+}
+
+// applyInput reads the plan or state of an apply, and reports whether that can go on.
+func applyInput[M any](ctx context.Context, s *session, get func(context.Context, any) diag.Diagnostics, diags *diag.Diagnostics) (model M, ok bool) {
+	if s.connected(diags) {
+		diags.Append(get(ctx, &model)...)
+	}
+	return model, !diags.HasError()
 }
 
 // noteManaged records that the state has this id.

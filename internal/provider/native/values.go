@@ -2,18 +2,13 @@ package native
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
-	"slices"
 
 	"github.com/hashicorp/terraform-plugin-framework/attr"
-	"github.com/hashicorp/terraform-plugin-framework/diag"
-	"github.com/hashicorp/terraform-plugin-framework/schema/validator"
 	"github.com/hashicorp/terraform-plugin-framework/tfsdk"
 	"github.com/hashicorp/terraform-plugin-framework/types"
 	"github.com/hashicorp/terraform-plugin-go/tftypes"
 
-	"github.com/guestform/guestform/internal/provider/hosting"
 	"github.com/guestform/guestform/internal/reconcile"
 	"github.com/guestform/guestform/internal/size"
 )
@@ -144,103 +139,4 @@ func forgetUnknown(state *tfsdk.State) {
 		}
 		return v, nil
 	})
-}
-
-// memo is what a resource keeps in the engine's private state.
-type memo struct {
-	// Declared names the arguments of a machine that its configuration set when
-	// it was last applied: see machineModel.declared.
-	Declared []string `json:"declared,omitempty"`
-	// Adopted marks a machine that guestform did not make.
-	Adopted bool `json:"adopted,omitempty"`
-	// Unready marks a machine whose last boot was waited for in vain.
-	Unready bool `json:"unready,omitempty"`
-	// Interrupted marks one whose last change did not finish, and Incomplete one
-	// that is half made or half deleted. Each refresh finds these out anew.
-	Interrupted bool `json:"interrupted,omitempty"`
-	Incomplete  bool `json:"incomplete,omitempty"`
-	// Unguarded marks one whose filters are not as they should be. So does each refresh.
-	Unguarded bool `json:"unguarded,omitempty"`
-	// WasRunning says that the interrupted change was to leave an adopted machine running.
-	WasRunning bool `json:"was_running,omitempty"`
-	// Pin is an image's hold on its base.
-	Pin string `json:"pin,omitempty"`
-	// StorageID identifies a volume's pool.
-	StorageID string `json:"storage_id,omitempty"`
-}
-
-const memoKey = "guestform.v1"
-
-// PinIn returns an image's pin, given its private data as the state has it.
-func PinIn(private []byte) string {
-	var keys map[string][]byte
-	var m memo
-	// An image without a pin has no such data.
-	_ = json.Unmarshal(private, &keys)
-	_ = json.Unmarshal(keys[memoKey], &m)
-	return m.Pin
-}
-
-type privateState interface {
-	GetKey(context.Context, string) ([]byte, diag.Diagnostics)
-	SetKey(context.Context, string, []byte) diag.Diagnostics
-}
-
-// readMemo returns the zero memo where there is none, which errs towards
-// leaving things alone.
-func readMemo(ctx context.Context, private privateState) (m memo) {
-	data, _ := private.GetKey(ctx, memoKey)
-	_ = json.Unmarshal(data, &m)
-	return m
-}
-
-func (m memo) save(ctx context.Context, private privateState) diag.Diagnostics {
-	data, _ := json.Marshal(m) // this type always marshals
-	return private.SetKey(ctx, memoKey, data)
-}
-
-// checked is a validator made of a function.
-type checked struct {
-	description string
-	check       func(string) error
-}
-
-func (c checked) Description(context.Context) string         { return c.description }
-func (c checked) MarkdownDescription(context.Context) string { return c.description }
-
-func (c checked) ValidateString(_ context.Context, req validator.StringRequest, resp *validator.StringResponse) {
-	if !known(req.ConfigValue) {
-		return
-	}
-	if err := c.check(req.ConfigValue.ValueString()); err != nil {
-		resp.Diagnostics.AddAttributeError(req.Path, "Invalid "+req.Path.String(), hosting.Sentence(err.Error()))
-	}
-}
-
-func oneOf[T ~string](choices ...T) validator.String {
-	return checked{fmt.Sprintf("one of %q", choices), func(value string) error {
-		if !slices.Contains(choices, T(value)) {
-			return fmt.Errorf("%q is not known: use one of %q", value, choices)
-		}
-		return nil
-	}}
-}
-
-func sizeOfAtLeast(least size.Bytes) []validator.String {
-	return []validator.String{checked{"a size with a unit", func(value string) error {
-		b, err := size.Parse(value)
-		if err == nil && b < least {
-			err = fmt.Errorf("%q is less than the least that works, %s: check the unit", value, least)
-		}
-		return err
-	}}}
-}
-
-func notEmpty() []validator.String {
-	return []validator.String{checked{"not empty", func(value string) error {
-		if value == "" {
-			return fmt.Errorf("it is empty: give it a value, or leave it out if it is optional")
-		}
-		return nil
-	}}}
 }

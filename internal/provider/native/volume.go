@@ -132,11 +132,8 @@ func (r *volumeResource) planLoss(h *hearing, state volumeModel, verb, fate stri
 
 // Create implements resource.Resource.
 func (r *volumeResource) Create(ctx context.Context, req resource.CreateRequest, resp *resource.CreateResponse) {
-	if !r.connected(&resp.Diagnostics) {
-		return
-	}
-	var plan volumeModel
-	if resp.Diagnostics.Append(req.Plan.Get(ctx, &plan)...); resp.Diagnostics.HasError() {
+	plan, ok := applyInput[volumeModel](ctx, r.session, req.Plan.Get, &resp.Diagnostics)
+	if !ok {
 		return
 	}
 	v, err := r.driver.CreateVolume(ctx, plan.volume())
@@ -179,11 +176,8 @@ func (r *volumeResource) Read(ctx context.Context, req resource.ReadRequest, res
 
 // Update implements resource.Resource.
 func (r *volumeResource) Update(ctx context.Context, req resource.UpdateRequest, resp *resource.UpdateResponse) {
-	if !r.connected(&resp.Diagnostics) {
-		return
-	}
-	var plan volumeModel
-	if resp.Diagnostics.Append(req.Plan.Get(ctx, &plan)...); resp.Diagnostics.HasError() {
+	plan, ok := applyInput[volumeModel](ctx, r.session, req.Plan.Get, &resp.Diagnostics)
+	if !ok {
 		return
 	}
 	v, gone, err := r.get(ctx, plan, readMemo(ctx, req.Private))

@@ -13,7 +13,6 @@ import (
 	"github.com/guestform/guestform/internal/machine"
 	"github.com/guestform/guestform/internal/provider/dialect"
 	"github.com/guestform/guestform/internal/proxmox"
-	"github.com/guestform/guestform/internal/wording"
 )
 
 // Driver returns the call's driver, which the login has made sure is Proxmox's.
@@ -31,10 +30,18 @@ func Ref(identity string, kind machine.Kind, g dialect.Guest, uuid, pool string)
 	return ref
 }
 
+// Identifier returns a dialect.GuestType's Identify, given how a type reads a Ref from a state.
+func Identifier(ref func(identity string, v dialect.Values) proxmox.Ref) func(context.Context, machine.Driver, dialect.Values) (string, error) {
+	return func(ctx context.Context, driver machine.Driver, v dialect.Values) (string, error) {
+		g, err := driver.(*proxmox.Driver).ReadGuest(ctx, ref("", v))
+		return g.ID, err
+	}
+}
+
 // Refresh reads a state's guest, and warns if another has its id by now.
 func Refresh(ctx context.Context, c *dialect.Call, ref proxmox.Ref) (proxmox.Guest, error) {
 	g, err := Driver(c).ReadGuest(ctx, ref)
-	if errors.Is(err, machine.ErrNotFound) && strings.Contains(err.Error(), "another") {
+	if errors.Is(err, proxmox.ErrRecycled) {
 		c.Warn(fmt.Sprintf("Guest %d is gone", ref.VMID), "%v", err)
 	}
 	return g, err
@@ -66,39 +73,4 @@ func Within(ctx context.Context, bound time.Duration, argument string, work func
 		return fmt.Errorf("%w. It had %s: raise %s if it needs longer", err, bound, argument)
 	}
 	return err
-}
-
-// Naming returns the path of the argument behind a key, a slot or a word of the driver's.
-type Naming func(name string) string
-
-// Blame points the driver's faults at the arguments behind them.
-func (argumentOf Naming) Blame(err error) error {
-	var faults machine.Faults
-	for _, fault := range machine.Split(err) {
-		if name := machine.Blamed(fault); name != "" {
-			fault = &machine.ArgError{Arg: argumentOf(name), Err: fault}
-		}
-		faults.Add(fault)
-	}
-	return faults.Err()
-}
-
-// Plan puts the driver's answer in terms of top-level arguments. What the driver could
-// do only with a new guest is refused: a dialect decides on replacement before it asks.
-func (argumentOf Naming) Plan(plan machine.Plan, err error) (machine.Plan, error) {
-	if fixed := argumentOf.tops(plan.Replace); err == nil && len(fixed) > 0 {
-		err = machine.Argf(plan.Replace[0], "Proxmox cannot change %s of a guest that exists: undo the edit; or, to delete it and make another, run `guestform taint ADDRESS`",
-			wording.Series(fixed))
-	}
-	plan.Restart, plan.Replace = argumentOf.tops(plan.Restart), nil
-	return plan, argumentOf.Blame(err)
-}
-
-func (argumentOf Naming) tops(names []string) (tops []string) {
-	for _, name := range names {
-		if top, _, _ := strings.Cut(argumentOf(name), "."); !slices.Contains(tops, top) {
-			tops = append(tops, top)
-		}
-	}
-	return tops
 }

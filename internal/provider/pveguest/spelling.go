@@ -25,6 +25,9 @@ func Bytes(text string) size.Bytes {
 	return size.Bytes(math.Ceil(n))
 }
 
+// FamilyOf returns a key without its number: net for net0.
+func FamilyOf(key string) string { return strings.TrimRight(key, "0123456789") }
+
 // Words splits a list as Proxmox does.
 func Words(text string) []string {
 	return strings.FieldsFunc(text, func(r rune) bool { return strings.ContainsRune(",; \t\r\n", r) })

@@ -20,7 +20,7 @@ import (
 
 // creation returns the planned guest in the driver's terms.
 func (t *guestType) creation(ctx context.Context, c *dialect.Call) (*change, error) {
-	planned := dialect.TreeOf(c.Change.Planned)
+	planned := c.Planned()
 	source := proxmox.Source{Unknown: slices.ContainsFunc([]string{"clone", "clone_id", "ostemplate"}, func(name string) bool { return planned.Get(name).IsUnknown() })}
 	var original proxmox.Guest
 	if clone := (proxmox.Clone{Name: planned.Get("clone").Text(), VMID: planned.Get("clone_id").Int()}); clone.Name != "" || clone.VMID != 0 {
@@ -80,18 +80,21 @@ func (c *change) addContainerParams(planned tree) {
 			params["storage"] = "local"
 		}
 	} else if slices.Sort(names); len(names) > 0 {
-		c.notef("A cloned container is as its original", "Proxmox cannot give a clone %s. Set that up in the original.", wording.Series(names))
+		c.Notef("A cloned container is as its original", "Proxmox cannot give a clone %s. Set that up in the original.", wording.Series(names))
 	}
 }
 
-// alteration returns the planned change in the driver's terms.
-func (t *guestType) alteration(ctx context.Context, c *dialect.Call, ref proxmox.Ref) (*change, error) {
+// request returns the planned create or change in the driver's terms.
+func (t *guestType) request(ctx context.Context, c *dialect.Call, ref proxmox.Ref) (*change, error) {
+	if c.Prior().IsNull() {
+		return t.creation(ctx, c)
+	}
 	live, err := pveguest.Driver(c).ReadGuest(ctx, ref)
 	if err != nil {
 		return nil, err
 	}
-	past, planned := t.historyOf(c), dialect.TreeOf(c.Change.Planned)
-	prior := t.adopt(past, dialect.TreeOf(c.Change.Prior), planned)
+	past, planned := t.historyOf(c), c.Planned()
+	prior := t.adopt(past, c.Prior(), planned)
 	asked := t.translate(past, prior, planned, live)
 	if asked.Migrate = !slices.Equal(asked.Nodes, nodesOf(prior)); !asked.Migrate {
 		asked.Nodes = nil
@@ -105,32 +108,13 @@ func (t *guestType) alteration(ctx context.Context, c *dialect.Call, ref proxmox
 	return asked, nil
 }
 
-// plan checks a create or a change against the cluster.
-func (t *guestType) plan(ctx context.Context, c *dialect.Call, d *schema.ResourceDiff) (plan machine.Plan, err error) {
-	var asked *change
-	if c.Change.Prior == nil {
-		if asked, err = t.creation(ctx, c); err != nil {
-			return plan, err
-		}
-		plan, err = pveguest.Driver(c).PlanCreateGuest(ctx, asked.Desired)
-	} else {
-		ref := t.ref(c.Private.Identity, dialect.Before(d))
-		if asked, err = t.alteration(ctx, c, ref); err != nil {
-			return plan, err
-		}
-		plan, err = pveguest.Driver(c).PlanUpdateGuest(ctx, ref, asked.Desired)
-	}
-	plan.Notes = append(asked.notes, plan.Notes...)
-	return asked.naming().Plan(plan, err)
-}
-
 func (t *guestType) create(ctx context.Context, c *dialect.Call, d *schema.ResourceData) error {
 	asked, err := t.creation(ctx, c)
 	if err != nil {
 		return err
 	}
 	var g proxmox.Guest
-	err = asked.naming().Blame(bounded(ctx, c, d, schema.TimeoutCreate, func(ctx context.Context) (err error) {
+	err = pveguest.Naming(asked.argumentOf).Blame(bounded(ctx, c, d, schema.TimeoutCreate, func(ctx context.Context) (err error) {
 		g, err = pveguest.Driver(c).CreateGuest(ctx, asked.Desired)
 		return err
 	}))
@@ -142,7 +126,7 @@ func (t *guestType) create(ctx context.Context, c *dialect.Call, d *schema.Resou
 
 func (t *guestType) update(ctx context.Context, c *dialect.Call, d *schema.ResourceData) error {
 	ref := t.ref(c.Private.Identity, dialect.Before(d))
-	asked, err := t.alteration(ctx, c, ref)
+	asked, err := t.request(ctx, c, ref)
 	if err != nil {
 		return err
 	}
@@ -154,7 +138,7 @@ func (t *guestType) update(ctx context.Context, c *dialect.Call, d *schema.Resou
 		return err
 	})
 	if c.Private.Identity = cmp.Or(g.ID, c.Private.Identity); err != nil {
-		return asked.naming().Blame(err)
+		return pveguest.Naming(asked.argumentOf).Blame(err)
 	}
 	delete(c.Private.Notes, importedNote)
 	return t.finish(ctx, c, d, g)
@@ -162,12 +146,12 @@ func (t *guestType) update(ctx context.Context, c *dialect.Call, d *schema.Resou
 
 // finish stores a guest that has been made or changed, with the addresses that the plan left open.
 func (t *guestType) finish(ctx context.Context, c *dialect.Call, d *schema.ResourceData, g proxmox.Guest) error {
-	planned := dialect.TreeOf(c.Change.Planned)
+	planned := c.Planned()
 	if err := t.store(ctx, c, d, g, planned, false); err != nil || g.Config == nil {
 		return err
 	}
 	// The plan may hold values of the state's that the files lack.
-	noteInherited(c, viewOf(g), encode(t.rows, t.declared(dialect.TreeOf(c.Change.Config), planned)))
+	noteInherited(c, viewOf(g), encode(t.rows, t.declared(c.Config(), planned)))
 	if !planned.Get("ssh_host").IsUnknown() {
 		return nil
 	}
@@ -188,4 +172,14 @@ func (t *guestType) delete(ctx context.Context, c *dialect.Call, d *schema.Resou
 	return bounded(ctx, c, d, schema.TimeoutDelete, func(ctx context.Context) error {
 		return pveguest.Driver(c).DeleteGuest(ctx, t.ref(c.Private.Identity, dialect.Of(d)), proxmox.Removal{})
 	})
+}
+
+// plan checks a create or a change against the cluster.
+func (t *guestType) plan(ctx context.Context, c *dialect.Call, d *schema.ResourceDiff) (machine.Plan, error) {
+	ref := t.ref(c.Private.Identity, dialect.Before(d))
+	asked, err := t.request(ctx, c, ref)
+	if err != nil {
+		return machine.Plan{}, err
+	}
+	return asked.Plan(ctx, c, ref, asked.argumentOf)
 }

@@ -2,7 +2,6 @@ package telmate
 
 import (
 	"cmp"
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -13,10 +12,9 @@ import (
 	"github.com/guestform/guestform/internal/proxmox/api"
 )
 
-// change is a create or an update on its way to the driver.
+// change is a request, with what it was translated from.
 type change struct {
-	proxmox.Desired
-	notes []machine.Note
+	pveguest.Request
 
 	before, want *encoding
 	// live is the guest, or what a new one is cloned from.
@@ -142,45 +140,39 @@ func (c *change) changeBuses() {
 func (c *change) remark(isNew bool) {
 	for _, path := range c.want.misfits {
 		if !slices.Contains(c.before.misfits, path) {
-			c.notef("An argument does not apply to its device", "%s has no effect on a device of that type, or in that slot. Remove it.", path)
+			c.Notef("An argument does not apply to its device", "%s has no effect on a device of that type, or in that slot. Remove it.", path)
 		}
 	}
 	if !isNew || c.want.partial {
 		return
 	}
 	for _, key := range slices.Sorted(maps.Keys(c.live.elsewhere)) {
-		c.notef("A cloned disk stays on its bus", "The template has that disk in %s, so the block for %s stands for it, and no second one is made. "+
-			"Set the block's type to %q.", c.live.at(key), key, familyOf(c.live.at(key)))
+		c.Notef("A cloned disk stays on its bus", "The template has that disk in %s, so the block for %s stands for it, and no second one is made. "+
+			"Set the block's type to %q.", c.live.at(key), key, pveguest.FamilyOf(c.live.at(key)))
 	}
 	blank := slices.ContainsFunc(slices.Collect(maps.Keys(c.Disks)), func(key string) bool { return c.Disks[key].Size > 0 && c.live.keys[key] == nil })
 	for _, key := range c.live.Keys(buses()...) {
 		if _, named := c.Disks[key]; blank && c.live.holdsDisk(key) && !named && !c.want.keys[key].exists() {
-			c.notef("A clone keeps a disk that its files do not name", "The template has a disk in %s, which stays beside the new, blank one. "+
+			c.Notef("A clone keeps a disk that its files do not name", "The template has a disk in %s, which stays beside the new, blank one. "+
 				"If that was meant to be the template's, put its block in %[1]s.", key)
 		}
 	}
 }
 
-func (c *change) notef(summary, format string, a ...any) {
-	c.notes = append(c.notes, machine.Note{Summary: summary, Detail: fmt.Sprintf(format, a...)})
-}
-
-// naming tells the argument behind what the driver calls a key, a slot or a word of its own.
-func (c *change) naming() pveguest.Naming {
-	return func(name string) string {
-		key := name
-		for named, actual := range c.live.elsewhere {
-			if actual == name {
-				key = named
-			}
+// argumentOf returns the argument behind what the driver calls name: a key, a slot or a word of its own.
+func (c *change) argumentOf(name string) string {
+	key := name
+	for named, actual := range c.live.elsewhere {
+		if actual == name {
+			key = named
 		}
-		for _, e := range []*encoding{c.want, c.before} {
-			if s, found := e.keys[key]; found {
-				return s.path
-			}
-		}
-		return cmp.Or(map[string]string{"vm_id": "vmid", "nodes": "target_node", "ha": "hastate", "ssh-public-keys": "ssh_public_keys"}[name], name)
 	}
+	for _, e := range []*encoding{c.want, c.before} {
+		if s, found := e.keys[key]; found {
+			return s.path
+		}
+	}
+	return cmp.Or(map[string]string{"vm_id": "vmid", "nodes": "target_node", "ha": "hastate", "ssh-public-keys": "ssh_public_keys"}[name], name)
 }
 
 // nodesOf returns the nodes that a guest may be on, in order.

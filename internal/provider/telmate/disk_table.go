@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/guestform/guestform/internal/provider/dialect"
+	"github.com/guestform/guestform/internal/provider/pveguest"
 	"github.com/guestform/guestform/internal/proxmox"
 )
 
@@ -127,7 +128,7 @@ func slottedDisks() row {
 	)
 	for _, r := range tuning() {
 		rows = append(rows, r.when(func(disk tree) bool {
-			return is(aDisk, deviceOption)(disk) && fits(familyOf(disk.Get("slot").Text()), r.option)
+			return is(aDisk, deviceOption)(disk) && fits(pveguest.FamilyOf(disk.Get("slot").Text()), r.option)
 		}))
 	}
 	return blocks("disk", 0, rows...).of("disks").when(given("disk")).excludes("disks").

@@ -43,7 +43,7 @@ func containerType(r release) *guestType {
 func (t *guestType) resource() *dialect.Resource {
 	return &dialect.Resource{
 		Names: []string{t.name}, Fields: fieldsOf(t.rows), Timeouts: timeouts(),
-		Guest:   &dialect.GuestType{Kind: t.kind, View: t.view, Identify: t.identify, Touch: t.touch, ImportID: t.id},
+		Guest:   &dialect.GuestType{Kind: t.kind, View: t.view, Identify: pveguest.Identifier(t.ref), Touch: t.touch, ImportID: t.id},
 		Rewrite: t.rewrite, Plan: t.plan, Create: t.create, Read: t.read, Update: t.update, Delete: t.delete, Import: t.takeIn, Upgrade: t.upgrade,
 	}
 }
@@ -87,7 +87,7 @@ func (t *guestType) view(v dialect.Values) dialect.Guest {
 		options := e.keys[key].options
 		if bytes := pveguest.Bytes(options[sizeOption]); bytes > 0 && !strings.HasPrefix(options[volumeOption], "/") {
 			g.Disks[key] = bytes
-		} else if familyOf(key) == "net" {
+		} else if pveguest.FamilyOf(key) == "net" {
 			nic := machine.NIC{Bridge: options["bridge"], VLAN: int(options.Int("tag")), MAC: strings.ToLower(cmp.Or(options["macaddr"], options["hwaddr"]))}
 			if t.kind == machine.VM {
 				options = api.ParseProperties(v.Text("ipconfig"+numberOf(key)), "")
@@ -106,11 +106,6 @@ func (t *guestType) view(v dialect.Values) dialect.Guest {
 
 func (t *guestType) ref(identity string, v dialect.Values) proxmox.Ref {
 	return pveguest.Ref(identity, t.kind, t.view(v), v.Text("smbios.uuid"), v.Text("pool"))
-}
-
-func (t *guestType) identify(ctx context.Context, driver machine.Driver, v dialect.Values) (string, error) {
-	g, err := driver.(*proxmox.Driver).ReadGuest(ctx, t.ref("", v))
-	return g.ID, err
 }
 
 // takeIn starts an import.
@@ -158,7 +153,7 @@ func (t *guestType) read(ctx context.Context, c *dialect.Call, d *schema.Resourc
 		if err != nil {
 			return err
 		}
-		prior, importing := dialect.TreeOf(c.Change.Prior), c.Private.Notes[importedNote] == justImported
+		prior, importing := c.Prior(), c.Private.Notes[importedNote] == justImported
 		if importing {
 			// A guest that is recalled after a kill has its planned values, and is as though just made.
 			if c.Private.Notes[importedNote] = "yes"; given("name", "hostname", "target_node", "target_nodes")(prior) {

@@ -13,8 +13,8 @@ import (
 // rewrite decides what has changed, and whether that needs a new guest. The SDK's plan
 // compares spellings, and pairs blocks by position.
 func (t *guestType) rewrite(c *dialect.Call) ([]string, error) {
-	state, config := dialect.TreeOf(c.Change.Prior), dialect.TreeOf(c.Change.Config)
-	planned := t.withComputed(c, state, dialect.TreeOf(c.Change.Planned), config)
+	state, config := c.Prior(), c.Config()
+	planned := t.withComputed(c, state, c.Planned(), config)
 	if state.IsNull() {
 		c.Change.Planned = planned.Attributes()
 		return nil, t.check(planned, true)
@@ -221,7 +221,7 @@ func (t *guestType) check(planned tree, isNew bool) error {
 	for _, key := range want.union(want) {
 		if s := want.keys[key]; s.options[typeOption] == aDisk && !s.open && s.options[directOption] != "" && s.options[deviceOption] == "" {
 			faults.Add(machine.Argf(s.path, "the passthrough disk in %s names no device: set disk_file", key))
-		} else if familyOf(key) == "hostpci" && !s.open && s.options["host"]+s.options["mapping"] == "" {
+		} else if pveguest.FamilyOf(key) == "hostpci" && !s.open && s.options["host"]+s.options["mapping"] == "" {
 			faults.Add(machine.Argf(s.path, "%s names no device: set %s", key, since(t.release, v3_0_1rc5, "host", "raw_id or mapping_id")))
 		}
 	}

@@ -13,9 +13,7 @@ import (
 	"github.com/guestform/guestform/internal/size"
 )
 
-func familyOf(key string) string { return strings.TrimRight(key, "0123456789") }
-
-func numberOf(key string) string { return key[len(familyOf(key)):] }
+func numberOf(key string) string { return key[len(pveguest.FamilyOf(key)):] }
 
 // bytesOf reads a disk's size. A bare number is of GiB.
 func bytesOf(text string) size.Bytes {

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/guestform/guestform/internal/machine"
+	"github.com/guestform/guestform/internal/provider/pveguest"
 	"github.com/guestform/guestform/internal/proxmox"
 	"github.com/guestform/guestform/internal/proxmox/api"
 )
@@ -43,7 +44,7 @@ func viewOf(g proxmox.Guest) view {
 		}
 	}
 	for key, options := range v.keys {
-		options["@key"], options["@bus"], options["@number"] = key, familyOf(key), numberOf(key)
+		options["@key"], options["@bus"], options["@number"] = key, pveguest.FamilyOf(key), numberOf(key)
 	}
 	v.keys[powerKey] = api.Object{wholeValue: map[bool]string{true: "stopped", false: "running"}[g.State == machine.Stopped || g.State == machine.Saved]}
 	if g.Pool != "" {
@@ -80,7 +81,7 @@ func (v view) findDisks(disks []tree) {
 func unpack(kind machine.Kind, key, text string) api.Object {
 	options := proxmox.ParseValue(kind, key, text)
 	options[wholeValue] = text
-	switch host := options["host"]; familyOf(key) {
+	switch host := options["host"]; pveguest.FamilyOf(key) {
 	case "cpu":
 		for flag := range strings.SplitSeq(options["flags"], ";") {
 			if flag != "" {
@@ -150,7 +151,7 @@ func pack(kind machine.Kind, key string, all api.Object) string {
 		return text
 	}
 	options := ownOptions(all)
-	switch familyOf(key) {
+	switch pveguest.FamilyOf(key) {
 	case "cpu":
 		var flags []string
 		for _, name := range slices.Sorted(maps.Keys(all)) {
