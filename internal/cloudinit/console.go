@@ -2,7 +2,6 @@ package cloudinit
 
 import (
 	"cmp"
-	"fmt"
 	"net/netip"
 	"slices"
 	"strings"
@@ -23,22 +22,6 @@ const (
 	// Stuck means that the boot has stopped and will not go on by itself.
 	Stuck
 )
-
-func (o Outcome) String() string {
-	switch o {
-	case Booting:
-		return "booting"
-	case Done:
-		return "done"
-	case Failed:
-		return "failed"
-	case NoSeed:
-		return "no seed"
-	case Stuck:
-		return "stuck"
-	}
-	return fmt.Sprintf("Outcome(%d)", int(o))
-}
 
 // Report is what a serial console tells about a guest's latest boot.
 type Report struct {

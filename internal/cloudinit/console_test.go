@@ -123,7 +123,7 @@ func TestReadConsole(t *testing.T) {
 	for name, c := range consoleCases() {
 		t.Run(name, func(t *testing.T) {
 			r := ReadConsole([]byte(c.log), "id-1", c.reporter)
-			same(t, "outcome", r.Outcome.String(), c.outcome.String())
+			same(t, "outcome", r.Outcome, c.outcome)
 			same(t, "has a cause", r.Cause != "", c.outcome != Done)
 			mentions(t, r.Cause, c.cause)
 			mentions(t, r.Stage, c.stage)

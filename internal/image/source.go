@@ -8,6 +8,8 @@ import (
 	"path/filepath"
 	"regexp"
 	"strings"
+
+	"github.com/guestform/guestform/internal/home"
 )
 
 // maxSourceLength leaves room for the longest signed URLs.
@@ -83,12 +85,9 @@ func looksLikePath(text string) bool {
 }
 
 func absolutePath(path string) (string, error) {
-	if path == "~" || len(path) > 1 && path[0] == '~' && os.IsPathSeparator(path[1]) {
-		home, err := os.UserHomeDir()
-		if err != nil {
-			return "", fmt.Errorf("cannot expand ~: %w; give the full path", err)
-		}
-		path = filepath.Join(home, path[1:])
+	path, err := home.Resolve(path)
+	if err != nil {
+		return "", err
 	}
 	abs, err := filepath.Abs(path)
 	if err != nil {

@@ -8,6 +8,8 @@ import (
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 	"github.com/zclconf/go-cty/cty"
+
+	"github.com/guestform/guestform/internal/home"
 )
 
 // Gap stands in a Document for what cannot be known.
@@ -49,7 +51,7 @@ func (v Value) File() (Document, bool) {
 	if !ok || v.scope == nil {
 		return Document{}, false
 	}
-	name := v.scope.in.config.nameOf(expandHome(path))
+	name := v.scope.in.config.nameOf(home.Expand(path))
 	data, err := v.scope.in.config.read(name)
 	return Document{Text: string(data), at: v.At, sources: []excerpt{{name, 1, string(data)}}}, err == nil
 }

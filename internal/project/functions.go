@@ -18,6 +18,8 @@ import (
 	"github.com/zclconf/go-cty/cty/function/stdlib"
 	ctyjson "github.com/zclconf/go-cty/cty/json"
 	"go.yaml.in/yaml/v3"
+
+	"github.com/guestform/guestform/internal/home"
 )
 
 // functionTable returns the engine's functions that are evaluated. Any other gives an unknown.
@@ -67,7 +69,7 @@ func (c *Config) functionTable() map[string]function.Function {
 
 		"cidrhost": pure(2, cidrHost), "cidrsubnet": pure(3, cidrSubnet), "cidrnetmask": pure(1, cidrNetmask),
 
-		"abspath": textEdit(c.Path), "basename": textEdit(path.Base), "dirname": textEdit(path.Dir), "pathexpand": textEdit(expandHome),
+		"abspath": textEdit(c.Path), "basename": textEdit(path.Base), "dirname": textEdit(path.Dir), "pathexpand": textEdit(home.Expand),
 		"file": pure(1, c.file), "fileexists": pure(1, c.fileExists), "templatefile": pure(2, c.templateFile),
 	}
 }

@@ -11,6 +11,8 @@ import (
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 	"github.com/zclconf/go-cty/cty"
+
+	"github.com/guestform/guestform/internal/home"
 )
 
 // fileError is a function's failure that the engine is sure to meet as well.
@@ -19,18 +21,11 @@ type fileError struct{ Problem }
 
 func (e *fileError) Error() string { return e.Message }
 
-func expandHome(path string) string {
-	if home, err := os.UserHomeDir(); err == nil && (path == "~" || strings.HasPrefix(path, "~/")) {
-		return home + path[1:]
-	}
-	return path
-}
-
 // file gives an unknown for a missing file outside the project, such as a key:
 // that says something of this computer, and nothing of the project.
 func (c *Config) file(args []cty.Value) (cty.Value, error) {
 	path := textOf(args[0])
-	name := c.nameOf(expandHome(path))
+	name := c.nameOf(home.Expand(path))
 	data, err := c.read(name)
 	switch {
 	case err == nil:
@@ -44,7 +39,7 @@ func (c *Config) file(args []cty.Value) (cty.Value, error) {
 }
 
 func (c *Config) fileExists(args []cty.Value) (cty.Value, error) {
-	_, err := os.Stat(c.Path(expandHome(textOf(args[0]))))
+	_, err := os.Stat(c.Path(home.Expand(textOf(args[0]))))
 	return cty.BoolVal(err == nil), nil
 }
 
@@ -54,7 +49,7 @@ func (c *Config) templateFile(args []cty.Value) (cty.Value, error) {
 	if err != nil || !content.IsKnown() || c.nesting >= maxNesting {
 		return cty.DynamicVal, err
 	}
-	name := c.nameOf(expandHome(textOf(args[0])))
+	name := c.nameOf(home.Expand(textOf(args[0])))
 	expr, diags := hclsyntax.ParseTemplate(c.sources[name], name, hcl.InitialPos)
 	const escape = "If the text is meant for the guest's shell, write $${...} and %%{...}."
 	if diags.HasErrors() {

@@ -10,13 +10,13 @@ import (
 	"net/http"
 	"net/url"
 	"os"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
 
+	"github.com/guestform/guestform/internal/home"
 	"github.com/guestform/guestform/internal/image"
 	"github.com/guestform/guestform/internal/machine"
 	"github.com/guestform/guestform/internal/proxmox/api"
@@ -89,13 +89,9 @@ func (a archive) fromURL(address *url.URL) (_ archive, err error) {
 }
 
 func (a archive) fromFile(path string) (archive, error) {
-	path = strings.TrimPrefix(path, "file://")
-	if rest, found := strings.CutPrefix(path, "~/"); found {
-		home, err := os.UserHomeDir()
-		if err != nil {
-			return a, err
-		}
-		path = filepath.Join(home, rest)
+	path, err := home.Resolve(strings.TrimPrefix(path, "file://"))
+	if err != nil {
+		return a, err
 	}
 	if _, err := archiveName(strings.Repeat("0", sha256.Size), path); err != nil {
 		return a, err

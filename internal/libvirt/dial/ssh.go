@@ -15,6 +15,8 @@ import (
 	"time"
 
 	"github.com/digitalocean/go-libvirt"
+
+	"github.com/guestform/guestform/internal/home"
 )
 
 // ProxyCommand returns the command that carries a connection to a guest through a qemu+ssh host, or
@@ -30,7 +32,7 @@ func (t Target) ProxyCommand() []string {
 // login returns ssh and the options that the URI asks for. All else is left to the user's config.
 func (t Target) login() []string {
 	p := t.params
-	argv := []string{cmp.Or(expandHome(p.command), "ssh")}
+	argv := []string{cmp.Or(home.Expand(p.command), "ssh")}
 	add := func(when bool, args ...string) {
 		if when {
 			argv = append(argv, args...)
@@ -38,7 +40,7 @@ func (t Target) login() []string {
 	}
 	add(t.user != "", "-l", t.user)
 	add(t.port != "", "-p", t.port)
-	add(p.keyfile != "", "-i", expandHome(p.keyfile))
+	add(p.keyfile != "", "-i", home.Expand(p.keyfile))
 	add(p.knownHosts != "", "-o", `UserKnownHostsFile="`+strings.ReplaceAll(p.knownHosts, `"`, `\"`)+`"`)
 	add(p.noVerify != "" || p.knownHostsVerify == "auto", "-o", "StrictHostKeyChecking=accept-new")
 	add(p.knownHostsVerify == "ignore", "-o", "StrictHostKeyChecking=no", "-o", "UserKnownHostsFile="+os.DevNull)
@@ -65,7 +67,7 @@ func (t Target) sshCommand(extra []string, remote ...string) []string {
 }
 
 func (t Target) connectSSH(ctx context.Context) (*libvirt.Libvirt, error) {
-	if key := expandHome(t.params.keyfile); key != "" {
+	if key := home.Expand(t.params.keyfile); key != "" {
 		// ssh would only warn, and go on with other keys.
 		if _, err := os.Stat(key); err != nil {
 			return nil, fmt.Errorf("cannot read the key: %w. Correct the URL's keyfile", err)

@@ -13,6 +13,8 @@ import (
 	"strings"
 
 	"github.com/digitalocean/go-libvirt"
+
+	"github.com/guestform/guestform/internal/home"
 )
 
 type pkiFiles struct{ ca, cert, key string }
@@ -25,10 +27,10 @@ func pkiIn(dir string) pkiFiles {
 // system's. The client's certificate and key come from one place.
 func (t Target) pki() pkiFiles {
 	if t.params.pkiPath != "" {
-		return pkiIn(expandHome(t.params.pkiPath))
+		return pkiIn(home.Expand(t.params.pkiPath))
 	}
 	files := pkiFiles{"/etc/pki/CA/cacert.pem", "/etc/pki/libvirt/clientcert.pem", "/etc/pki/libvirt/private/clientkey.pem"}
-	own := pkiIn(expandHome("~/.pki/libvirt"))
+	own := pkiIn(home.Expand("~/.pki/libvirt"))
 	if _, err := os.Stat(own.ca); err == nil {
 		files.ca = own.ca
 	}
@@ -36,14 +38,6 @@ func (t Target) pki() pkiFiles {
 		files.cert, files.key = own.cert, own.key
 	}
 	return files
-}
-
-func expandHome(path string) string {
-	rest, inHome := strings.CutPrefix(path, "~/")
-	if home, err := os.UserHomeDir(); inHome && err == nil {
-		return filepath.Join(home, rest)
-	}
-	return path
 }
 
 // readPEM drops byte order marks, which would hide the block after them.
