@@ -42,7 +42,7 @@ type Driver struct {
 	census  cachedCensus
 	storage storageMemory
 
-	// turns bounds the heavy work that runs at once.
+	// turns bounds the heavy work and the logins that run at once.
 	turns turns
 
 	// started has the ids of the declared domains that were powered on.
@@ -60,7 +60,10 @@ type Driver struct {
 	}
 }
 
-var _ machine.Driver = (*Driver)(nil)
+var (
+	_ machine.Driver  = (*Driver)(nil)
+	_ machine.Gateway = (*Driver)(nil)
+)
 
 // conn is a Driver with a live connection.
 type conn struct {

@@ -137,6 +137,14 @@ func (c *conn) makeVolume(ctx context.Context, p pool, want VolumeSpec) (v PoolV
 			return v, err
 		}
 	}
+	if from.length > int64(maxSeed) {
+		// Before the volume is made: until it has its unfinishedSign, it looks like a whole image of zeros.
+		done, err := c.awaitTurn(ctx, p, want.Name)
+		if err != nil {
+			return v, errors.Join(err, from.done())
+		}
+		defer done()
+	}
 	text, err := c.newVolumeXML(ctx, p, want, from.length)
 	claim := owner.Claim{URL: c.URL(), Name: want.ref().claim(), Started: time.Now(), Traits: traitsOf(want)}
 	if err == nil {
@@ -149,10 +157,8 @@ func (c *conn) makeVolume(ctx context.Context, p pool, want VolumeSpec) (v PoolV
 	if err != nil {
 		return v, errors.Join(c.explainRefusal(ctx, want, err), from.done())
 	}
-	if fill := func() error { return c.fill(ctx, handle, from, p.holdsFiles()) }; from.length > int64(maxSeed) {
-		err = c.heavy(ctx, p, want.Name, fill)
-	} else if want.hasContent() {
-		err = fill()
+	if want.hasContent() {
+		err = c.fill(ctx, handle, from, p.holdsFiles())
 	}
 	if err = errors.Join(err, from.done()); err == nil && want.hasContent() && !SameFormat(from.format, formatRaw) {
 		// libvirt takes an upload for raw bytes until it probes it again.

@@ -66,8 +66,10 @@ func (c *conn) refresh(ctx context.Context, p pool) error {
 		}
 		return failure == nil, failure
 	})
-	if !ok {
-		return fmt.Errorf("cannot refresh storage pool %q: %w", p.name, errors.Join(err, ctx.Err()))
+	if !ok && err == nil {
+		return fmt.Errorf("cannot refresh storage pool %q while volumes are being made there; try again once they are: %w", p.name, failure)
+	} else if !ok {
+		return fmt.Errorf("cannot refresh storage pool %q: %w", p.name, err)
 	}
 	return nil
 }

@@ -85,6 +85,12 @@ type Undefiner interface {
 	Undefine(ctx context.Context, id string) error
 }
 
+// Gateway is a Driver whose guests may be reached through its host's SSH server.
+type Gateway interface {
+	// AdmitLogin waits until that server can take one more login.
+	AdmitLogin(ctx context.Context) (done func(), err error)
+}
+
 // Agent is a Driver that can ask a running guest through its agent.
 type Agent interface {
 	// ReadGuestFile gives fs.ErrNotExist if the agent answers and finds no such

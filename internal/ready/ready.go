@@ -12,6 +12,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"strings"
 	"time"
 
@@ -240,27 +241,6 @@ func (w *waiter) hasAddress(ctx context.Context) (bool, error) {
 	return len(m.Addresses) > 0, nil
 }
 
-func (w *waiter) takesLogins(ctx context.Context) (bool, error) {
-	if w.m.SSH.HostKey != "" && !w.m.Provisioned && w.seedIgnored() && !w.promptHasName() {
-		return false, w.failNoSeed()
-	}
-	if ok, err := w.hasAddress(ctx); !ok {
-		return false, err
-	}
-	if w.m.SSH.Unroutable {
-		return false, errors.New(`its address is private to the hypervisor, and this connection cannot carry SSH there: ` +
-			`use a qemu+ssh URL, or wait_for = "cloud-init"`)
-	}
-	err := access.Probe(ctx, w.project, w.m, true)
-	if errors.Is(err, access.ErrNoClient) {
-		return false, err
-	}
-	if ctx.Err() == nil {
-		w.obstacle = err
-	}
-	return err == nil, nil
-}
-
 // record stores with the machine what its console said about it.
 func (w *waiter) record(ctx context.Context) (err error) {
 	seen := machine.Sighting{Addresses: w.report.Addresses}
@@ -276,42 +256,39 @@ func (w *waiter) record(ctx context.Context) (err error) {
 	return err
 }
 
-// confirm checks that a machine whose cloud-init has finished answers on SSH.
-// Silence is only a note, since user-data may have moved or closed the port and
-// a failure would have the engine replace the machine.
-func (w *waiter) confirm(ctx context.Context) error {
-	if err := w.record(ctx); err != nil {
-		return err
-	}
-	if len(w.report.Warnings) > 0 {
-		w.note("finished cloud-init with warnings", strings.TrimSpace(bullets(w.report.Warnings)))
-	}
-	if len(w.m.NICs) == 0 || w.m.SSH.Unroutable || !w.m.Firewall.Opens(machine.SSHPort) {
-		return nil
-	}
-	w.sink.Step(w.m.Name, "checking SSH")
-	limited, cancel := context.WithTimeout(ctx, w.patience.ssh)
-	defer cancel()
-	w.obstacle = errors.New("it has no address; check that its network has DHCP, or give it a static address")
-	refused := false
-	for limited.Err() == nil && !errors.Is(w.obstacle, access.ErrNoClient) {
-		if ok, _ := w.hasAddress(limited); ok {
-			err := access.Probe(limited, w.project, w.m, false)
-			if err == nil {
-				return nil
-			}
-			if limited.Err() == nil {
-				w.obstacle, refused = err, true
-			} else if !refused {
-				w.obstacle = fmt.Errorf("this computer got no answer from %s within %s", w.m.SSH.Host, w.patience.ssh)
+// reach waits for a condition short of the end of cloud-init.
+func (w *waiter) reach(ctx context.Context, what string, met func(context.Context) (bool, error)) error {
+	err := w.until(ctx, what, func(ctx context.Context) (bool, error) {
+		ok, err := met(ctx)
+		// The agent's own error says why there is no address.
+		if q := &w.inquiry; !ok && err == nil && q.agent != nil && len(w.m.Addresses) == 0 && w.m.Kind != machine.Container && q.failure == nil {
+			if _, failure := q.agent.ReadGuestFile(ctx, w.m.ID, resultFile); !errors.Is(failure, fs.ErrNotExist) && ctx.Err() == nil {
+				q.failure = failure
 			}
 		}
-		time.Sleep(w.patience.poll)
+		return ok, err
+	})
+	if err == nil && w.inquiry.agent != nil {
+		// The machine is ready all the same, and without the record a refresh asks it.
+		_ = w.inquiry.agent.NoteAddresses(ctx, w.m.ID)
 	}
-	if w.m.Kind == machine.Container {
-		w.note("is running, but SSH could not be confirmed", w.obstacle.Error()+".")
-	} else {
-		w.note("finished cloud-init, but SSH could not be confirmed", w.obstacle.Error()+".")
+	return err
+}
+
+// container waits for the end of a container's set-up, where it reports that, and
+// for its address.
+func (w *waiter) container(ctx context.Context) error {
+	if w.m.Reports && w.log != nil {
+		if err := w.until(ctx, "its set-up", w.cloudInitDone); err != nil {
+			return err
+		}
 	}
-	return nil
+	what, met := "an address", w.hasAddress
+	if len(w.m.NICs) == 0 {
+		what, met = "it to run", func(context.Context) (bool, error) { return true, nil }
+	}
+	if err := w.until(ctx, what, met); err != nil {
+		return err
+	}
+	return w.confirm(ctx)
 }

@@ -9,7 +9,6 @@ import (
 	"net"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -17,6 +16,7 @@ import (
 	"github.com/digitalocean/go-libvirt"
 
 	"github.com/guestform/guestform/internal/home"
+	"github.com/guestform/guestform/internal/wording"
 )
 
 // ProxyCommand returns the command that carries a connection to a guest through a qemu+ssh host, or
@@ -49,7 +49,7 @@ func (t Target) login() []string {
 
 // loginCommand is what a user would type to reach the host.
 func (t Target) loginCommand(remote ...string) string {
-	return shellJoin(slices.Concat(t.login(), []string{t.host}, remote))
+	return wording.ShellCommand(slices.Concat(t.login(), []string{t.host}, remote))
 }
 
 // sshCommand returns an unattended ssh. Of repeated options ssh keeps the first, so extra wins.
@@ -66,14 +66,32 @@ func (t Target) sshCommand(extra []string, remote ...string) []string {
 	}, remote)
 }
 
+// lastPause is the longest between two tries at a busy server. All add up to about twice that.
+const lastPause = 3200 * time.Millisecond
+
+// connectSSH tries again while sshd turns it away, as one does that has ten handshakes under way.
 func (t Target) connectSSH(ctx context.Context) (*libvirt.Libvirt, error) {
+	for pause := 100 * time.Millisecond; ; pause *= 2 {
+		l, err := t.trySSH(ctx)
+		if !errors.Is(err, errTurnedAway) || pause > lastPause {
+			return l, err
+		}
+		select {
+		case <-time.After(pause):
+		case <-ctx.Done():
+			return nil, err
+		}
+	}
+}
+
+func (t Target) trySSH(ctx context.Context) (*libvirt.Libvirt, error) {
 	if key := home.Expand(t.params.keyfile); key != "" {
 		// ssh would only warn, and go on with other keys.
 		if _, err := os.Stat(key); err != nil {
 			return nil, fmt.Errorf("cannot read the key: %w. Correct the URL's keyfile", err)
 		}
 	}
-	p, err := startSSH(t.sshCommand([]string{"-o", "LogLevel=INFO"}, shellJoin([]string{"sh", "-c", t.relayScript()})))
+	p, err := startSSH(t.sshCommand([]string{"-o", "LogLevel=INFO"}, wording.ShellCommand([]string{"sh", "-c", t.relayScript()})))
 	if err != nil {
 		return nil, err
 	}
@@ -113,6 +131,8 @@ func (t Target) connectForwarded(ctx context.Context, socket string) (*libvirt.L
 	}
 	if !errors.Is(err, errHungUp) {
 		return l, err
+	} else if turnedAway.MatchString(p.stderr.String()) {
+		return nil, t.explainSSH(ctx, p)
 	}
 	return nil, fmt.Errorf("%[1]s has no virt-ssh-helper, socat or nc with -U, and its sshd did not forward %[2]s (%[3]s). On %[1]s, install libvirt's client tools, socat or netcat-openbsd; or set AllowTcpForwarding and AllowStreamLocalForwarding to yes in sshd_config",
 		t.host, socket, lastLine(p.stderr.String()))
@@ -141,15 +161,3 @@ type tunnel struct {
 }
 
 func (t tunnel) Close() error { return errors.Join(t.ReadWriteCloser.Close(), t.ssh.Close()) }
-
-func shellJoin(words []string) string {
-	plain := regexp.MustCompile(`^[\w@%+=:,./-]+$`)
-	quoted := make([]string, len(words))
-	for i, word := range words {
-		quoted[i] = word
-		if !plain.MatchString(word) {
-			quoted[i] = "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
-		}
-	}
-	return strings.Join(quoted, " ")
-}

@@ -1,6 +1,7 @@
 package dial
 
 import (
+	"bufio"
 	"fmt"
 	"io"
 	"net"
@@ -66,6 +67,18 @@ func TestSSHFollowsTheUsersConfigThroughAJumpHost(t *testing.T) {
 	connect(t, strings.Replace(uri, "lab", fmt.Sprintf("lab:%d", inner.Port), 1))
 	// The URI's port wins over the config's, and goes to the last hop.
 	wantRefusal(t, strings.Replace(uri, "lab", "lab:1", 1), "Connection refused", "-p 1 lab")
+}
+
+func TestSSHTriesAgainWhileTheServerIsBusy(t *testing.T) {
+	t.Parallel()
+	sshd := testbed.StartSSHD(t, testbed.Start(t), "MaxStartups 1")
+	for greeting := ""; !strings.HasPrefix(greeting, "SSH-"); time.Sleep(pollInterval) {
+		other, err := net.Dial("tcp", fmt.Sprint("127.0.0.1:", sshd.Port))
+		must(t, err)
+		greeting, _ = bufio.NewReader(other).ReadString('\n')
+		time.AfterFunc(500*time.Millisecond, func() { _ = other.Close() })
+	}
+	connect(t, sshd.URI)
 }
 
 func TestSSHWhereForwardingIsForbidden(t *testing.T) {

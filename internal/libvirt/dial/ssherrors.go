@@ -3,9 +3,16 @@ package dial
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"regexp"
 	"strings"
+)
+
+var (
+	errTurnedAway = errors.New("the connection was closed before any login")
+	// turnedAway also matches after a jump host's failure, which has a line of its own.
+	turnedAway = regexp.MustCompile(`(?m)_exchange_identification|^Connection (closed|reset) by \S+ port`)
 )
 
 // explainSSH says why an ssh that has exited did not lead to the daemon.
@@ -35,6 +42,9 @@ func (t Target) explainSSH(ctx context.Context, p *sshProcess) error {
 		return fmt.Errorf("%s. Check the host's name and port, and that `%s` works", line, t.loginCommand())
 	}
 	said := cmp.Or(lastLine(stderr), lastLine(p.chatter.String()), p.cmd.ProcessState.String())
+	if turnedAway.MatchString(stderr) {
+		return fmt.Errorf("%w (%s). Check that `%s` works; if the host is busy, raise MaxStartups in its sshd_config", errTurnedAway, said, t.loginCommand())
+	}
 	return fmt.Errorf("ssh ended early (%s). Check that `%s` works", said, t.loginCommand("virsh", "-c", t.driverURI(), "version"))
 }
 

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"regexp"
 	"strings"
+
+	"github.com/guestform/guestform/internal/wording"
 )
 
 // What the relay script prints, with a socket's path, when it cannot relay.
@@ -45,7 +47,7 @@ func (t Target) relayScript() string {
 	// OpenBSD's netcat lingers after its input ends unless given -N; BusyBox's has no -U.
 	add(`try() { has "$1" && case $("$1" -h 2>&1) in *-N*-U*) exec "$1" -N -U "$s";; *-U*) exec "$1" -U "$s";; esac; }`)
 	if p.netcat != "" {
-		add(`n=` + shellJoin([]string{p.netcat}))
+		add(`n=` + wording.ShellWord(p.netcat))
 		add(`try "$n"; has "$n" && exec "$n" -U "$s"; stop ` + noNetcat)
 	} else {
 		add(`try nc; try ncat; has socat && exec socat - "UNIX-CONNECT:$s"; stop ` + noRelay)
@@ -56,7 +58,7 @@ func (t Target) relayScript() string {
 // remoteSockets returns the sockets to try, as shell words.
 func (t Target) remoteSockets() string {
 	if t.params.socket != "" {
-		return shellJoin([]string{t.params.socket})
+		return wording.ShellWord(t.params.socket)
 	}
 	dir := systemSocketDir
 	if t.session {
