@@ -8,7 +8,8 @@ import (
 	"github.com/guestform/guestform/internal/project"
 )
 
-// guestType is another provider's resource type for a guest.
+// guestType is another provider's resource type for a guest. The dialects cannot tell these:
+// adopt also takes the types and releases that they do not serve.
 type guestType struct {
 	// dialect is either line of its provider: both have the same settings.
 	dialect project.Dialect

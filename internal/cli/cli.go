@@ -20,6 +20,7 @@ import (
 	"github.com/guestform/guestform/internal/owner"
 	"github.com/guestform/guestform/internal/progress"
 	"github.com/guestform/guestform/internal/provider/hosting"
+	"github.com/guestform/guestform/internal/wording"
 )
 
 // Program is what the commands are built on.
@@ -188,4 +189,12 @@ func (a *app) sink() progress.Sink { return a.display.Send }
 // notify tells the user something once.
 func (a *app) notify(subject, text string) {
 	a.display.Send(progress.Event{Kind: progress.Notice, Subject: subject, Text: text})
+}
+
+// invocation is what to type before a command to run it on this project.
+func (a *app) invocation() string {
+	if a.chdir == "" {
+		return "guestform"
+	}
+	return "guestform -chdir=" + wording.ShellWord(a.chdir)
 }

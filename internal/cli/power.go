@@ -77,7 +77,7 @@ func (a *app) powerCommand(cmd *cobra.Command, p powerChange) *cobra.Command {
 					return
 				}
 				outcome, err := a.switchPower(ctx, f, v, p)
-				progress.Sink(a.display.Send).Finish(v.live.Name, outcome, err == nil)
+				a.sink().Finish(v.live.Name, outcome, err == nil)
 				if err != nil {
 					errs[i] = fmt.Errorf("cannot %s machine %q: %w", cmd.Name(), v.Name, err)
 				}
@@ -90,7 +90,7 @@ func (a *app) powerCommand(cmd *cobra.Command, p powerChange) *cobra.Command {
 
 // switchPower makes the change to one machine, and says how that ended.
 func (a *app) switchPower(ctx context.Context, f *fleet, v view, p powerChange) (string, error) {
-	sink, name, settings := progress.Sink(a.display.Send), v.live.Name, v.live.Settings
+	sink, name, settings := a.sink(), v.live.Name, v.live.Settings
 	outcome := "already " + string(v.live.State)
 	if p.stop && v.live.State != machine.Stopped {
 		grace, step := cmp.Or(p.grace, settings.Timeouts.Shutdown, machine.DefaultShutdownTimeout), "shutting down"

@@ -2,16 +2,12 @@ package cli
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"io/fs"
 	"maps"
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 
-	"github.com/guestform/guestform/internal/engine"
 	"github.com/guestform/guestform/internal/machine"
 	"github.com/guestform/guestform/internal/owner"
 	"github.com/guestform/guestform/internal/provider/dialect"
@@ -20,53 +16,6 @@ import (
 	"github.com/guestform/guestform/internal/recovery"
 	"github.com/guestform/guestform/internal/wording"
 )
-
-// stored is the state as the engine last saved it.
-type stored struct {
-	text    []byte
-	objects []owner.Object
-	// addresses has the address of each object.
-	addresses []string
-}
-
-// has reports whether m's orphan is at its address. A dialect's guest may have got another handle.
-func (s stored) has(m recovery.Match) bool {
-	for i, o := range s.objects {
-		if s.addresses[i] == m.Want.Address && (o.ID == m.Orphan.ID || m.Want.Foreign != nil && o.ID == m.Orphan.PublicID) {
-			return true
-		}
-	}
-	return false
-}
-
-// readStored reads stateFile, or else the backend's state.
-func (s *session) readStored(ctx context.Context, stateFile string) (stored, error) {
-	data, err := s.readState(ctx, stateFile)
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return stored{}, err
-	}
-	instances, err := engine.ParseState(data)
-	state := stored{text: data}
-	for _, instance := range instances {
-		var objects []owner.Object
-		if what, ours := strings.CutPrefix(instance.Type, "guestform_"); ours {
-			o, err := recovery.ObjectOf(what, instance.Attributes, instance.Private)
-			if err != nil {
-				return stored{}, fmt.Errorf("%s is not as guestform wrote it: %w", instance.Address, err)
-			}
-			objects = append(objects, o)
-		} else if guest := s.guestType(engine.ParseProvider(instance.Provider).Source, instance.Type); guest != nil {
-			objects = guest.Objects(instance.Attributes, instance.Private)
-		}
-		if instance.Deposed {
-			instance.Address += " (deposed)"
-		}
-		for _, o := range objects {
-			state.objects, state.addresses = append(state.objects, o), append(state.addresses, instance.Address)
-		}
-	}
-	return state, err
-}
 
 // rescue brings orphans back into the state. Its session's plans are only read,
 // so the provider refuses nothing in them.

@@ -13,7 +13,6 @@ import (
 	"github.com/hashicorp/terraform-plugin-go/tfprotov6"
 
 	"github.com/guestform/guestform/internal/engine"
-	"github.com/guestform/guestform/internal/owner"
 	"github.com/guestform/guestform/internal/project"
 	"github.com/guestform/guestform/internal/provider/dialect"
 	"github.com/guestform/guestform/internal/provider/dialects"
@@ -152,18 +151,6 @@ func (s *session) servedStorageType(provider, name string) *dialect.StorageType 
 		}
 	}
 	return nil
-}
-
-// localState returns the state if it is a file of the local backend's.
-func (s *session) localState() []engine.Instance {
-	here, err := owner.OpenProject(".")
-	path, local := strings.CutPrefix(here.StateKey(s.flags.Value("state")), "local ")
-	if err != nil || !local {
-		return nil
-	}
-	data, _ := os.ReadFile(path)
-	state, _ := engine.ParseState(data) // the engine reports one that cannot be read
-	return state
 }
 
 // chooseDialects decides who serves each provider that the files or the state name. It

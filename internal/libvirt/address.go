@@ -9,12 +9,10 @@ import (
 	"github.com/guestform/guestform/internal/machine"
 )
 
-const sshPort = 22
-
 // reach returns g's addresses, and the way to its SSH server.
 func (c *conn) reach(g *guest) ([]netip.Addr, machine.SSH) {
 	ssh := machine.SSH{
-		User: g.marker.User, Port: sshPort, HostKey: g.marker.HostKey, Keys: g.marker.Keys,
+		User: g.marker.User, Port: machine.SSHPort, HostKey: g.marker.HostKey, Keys: g.marker.Keys,
 		ProxyCommand: c.cfg.Target.ProxyCommand(),
 	}
 	finder := addressFinder{conn: c, guest: g, asked: map[virt.DomainInterfaceAddressesSource][]virt.DomainInterface{}}

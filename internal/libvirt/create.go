@@ -167,7 +167,7 @@ func (c *conn) assemble(ctx context.Context, spec machine.Spec, b blueprint, img
 	g, seed, err := c.draft(ctx, spec, b, root)
 	var entry owner.Entry
 	if err == nil {
-		entry, err = c.cfg.Project.Begin("machine", spec.Name, c.URL(), g.marker.Marker)
+		entry, err = c.cfg.Project.Begin(owner.Machine, spec.Name, c.URL(), g.marker.Marker)
 	}
 	if err != nil {
 		release()

@@ -10,6 +10,7 @@ import (
 	virt "github.com/digitalocean/go-libvirt"
 
 	"github.com/guestform/guestform/internal/machine"
+	"github.com/guestform/guestform/internal/owner"
 )
 
 // Delete implements machine.Machines.
@@ -20,7 +21,7 @@ func (d *Driver) Delete(ctx context.Context, id string) error {
 	defer d.locks.lock(id)()
 	c, g, err := d.load(ctx, id)
 	if errors.Is(err, machine.ErrNotFound) {
-		return errors.Join(d.release(ctx, id), d.forget("machine", id))
+		return errors.Join(d.release(ctx, id), d.forget(owner.Machine, id))
 	} else if err != nil {
 		return err
 	}

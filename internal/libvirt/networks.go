@@ -182,7 +182,7 @@ func (d *Driver) CreateNetwork(ctx context.Context, want machine.Network) (machi
 	if err != nil {
 		return machine.Network{}, err
 	}
-	entry, err := c.cfg.Project.Begin("network", want.Name, c.URL(), mark)
+	entry, err := c.cfg.Project.Begin(owner.Network, want.Name, c.URL(), mark)
 	if err != nil {
 		return machine.Network{}, err
 	}
@@ -321,5 +321,5 @@ func (c *conn) deleteNetwork(id string) error {
 	if err := c.refreshFence(); err != nil {
 		return err
 	}
-	return c.forget("network", id)
+	return c.forget(owner.Network, id)
 }

@@ -11,6 +11,7 @@ import (
 	virt "github.com/digitalocean/go-libvirt"
 
 	"github.com/guestform/guestform/internal/libvirt/dial"
+	"github.com/guestform/guestform/internal/progress"
 )
 
 const (
@@ -130,4 +131,16 @@ func untilDone(ctx context.Context, call func() error) error {
 	case <-ctx.Done():
 		return ctx.Err()
 	}
+}
+
+// meter reports the bytes written to it.
+type meter struct {
+	sink  progress.Sink
+	event progress.Event
+}
+
+func (m *meter) Write(p []byte) (int, error) {
+	m.event.Bytes += int64(len(p))
+	m.sink.Send(m.event)
+	return len(p), nil
 }

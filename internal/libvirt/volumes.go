@@ -170,7 +170,7 @@ func (c *conn) growInside(ctx context.Context, id string, v volume, want machine
 func (d *Driver) DeleteVolume(ctx context.Context, id string) error {
 	c, v, err := d.volume(ctx, id)
 	if errors.Is(err, machine.ErrNotFound) {
-		return d.forget("volume", id)
+		return d.forget(owner.Volume, id)
 	} else if err != nil {
 		return err
 	}
@@ -186,7 +186,7 @@ func (d *Driver) DeleteVolume(ctx context.Context, id string) error {
 	if err := c.deleteVolume(ctx, v.ref()); err != nil {
 		return err
 	}
-	return d.forget("volume", id)
+	return d.forget(owner.Volume, id)
 }
 
 // release takes v from one of this project's machines. When one apply drops a

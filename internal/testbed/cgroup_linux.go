@@ -11,6 +11,8 @@ import (
 	"testing"
 
 	"github.com/google/uuid"
+
+	"github.com/guestform/guestform/internal/wording"
 )
 
 const cgroupDir = "/sys/fs/cgroup"
@@ -66,7 +68,7 @@ func hierarchies(t testing.TB, name string) (all []hierarchy) {
 	if len(all) == 0 {
 		// In version 2, a group that has processes passes no controller down.
 		// A new mount's options, such as nsdelegate, would replace those of the whole host.
-		mount := fmt.Sprintf("mount -t cgroup2 -o %s cgroup2 %s", quote(unifiedOptions(t)), cgroupDir)
+		mount := fmt.Sprintf("mount -t cgroup2 -o %s cgroup2 %s", wording.ShellWord(unifiedOptions(t)), cgroupDir)
 		return []hierarchy{{mount: mount, dir: cgroupDir, group: path.Join(cgroupDir, name)}}
 	}
 	return all
@@ -93,7 +95,7 @@ func inOwnCgroups(t testing.TB, script string) string {
 	const blank = "mount -t tmpfs -o mode=755 tmpfs " + cgroupDir
 	enter, inside, remove := []string{blank}, []string{}, []string{blank}
 	for _, h := range hierarchies(t, "guestform-testbed-"+uuid.NewString()) {
-		group := quote(h.group)
+		group := wording.ShellWord(h.group)
 		enter = append(enter, h.mount, "mkdir "+group, "echo 0 >"+group+"/cgroup.procs", "umount "+h.dir)
 		inside = append(inside, h.mount)
 		if h.dir == cgroupDir {
@@ -102,10 +104,8 @@ func inOwnCgroups(t testing.TB, script string) string {
 		remove = append(remove, h.mount, fmt.Sprintf("[ ! -d %s ] || find %[1]s -depth -type d -delete", group))
 	}
 	t.Cleanup(func() { run(t, exec.Command("unshare", "--mount", "sh", "-ec", strings.Join(remove, "\n"))) })
-	return strings.Join(append(enter, "exec unshare --cgroup sh -ec "+quote(strings.Join(append(inside, script), "\n"))), "\n")
+	return strings.Join(append(enter, "exec unshare --cgroup sh -ec "+wording.ShellWord(strings.Join(append(inside, script), "\n"))), "\n")
 }
-
-func quote(text string) string { return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'" }
 
 // ContainerVirsh is Virsh for the daemon's containers.
 func (d *Daemon) ContainerVirsh(t testing.TB, args ...string) string {
