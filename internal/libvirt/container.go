@@ -52,7 +52,7 @@ func (c *conn) as(ctx context.Context, kind machine.Kind) (*conn, error) {
 	if c.lxc.absent == nil && (c.lxc.rpc == nil || !c.lxc.rpc.IsConnected()) {
 		rpc, err := c.cfg.Target.Containers().Connect(ctx)
 		// A remote host's relay has many ways to say that there is no such driver.
-		if errors.Is(err, dial.ErrNoContainers) || isAnswer(err) || err != nil && ctx.Err() == nil && !c.cfg.Target.Local() {
+		if errors.Is(err, dial.ErrNoContainers) || isAnswer(err) || err != nil && ctx.Err() == nil && !c.cfg.Target.Local() && !dial.Unreached(err) {
 			c.lxc.absent = absentError{err}
 		} else if err != nil {
 			return nil, err

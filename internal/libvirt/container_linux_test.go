@@ -1,6 +1,7 @@
 package libvirt
 
 import (
+	"errors"
 	"os"
 	"strings"
 	"testing"
@@ -79,5 +80,25 @@ nsenter --all --target $init touch /dev/go`); err != nil {
 	mentions(t, seen, want)
 	if forced, err := c.stop(t.Context(), g, time.Minute); forced || err != nil {
 		t.Fatalf("it did not shut down by itself (%v)", err)
+	}
+}
+
+func TestAFailedLoginDoesNotMeanThatAContainerIsGone(t *testing.T) {
+	t.Parallel()
+	sshd := testbed.StartSSHD(t, testbed.Start(t))
+	d, imported := open(t, &testbed.Daemon{URI: sshd.URI}, nil), uuid.NewString()
+	config, err := os.ReadFile(sshd.ClientConfig)
+	const outage = `ProxyCommand sh -c 'echo "ssh: connect to host lab port 22: Network is unreachable" >&2'`
+	if err := errors.Join(err, d.Connect(t.Context()), os.WriteFile(sshd.ClientConfig, []byte(outage), 0o644)); err != nil {
+		t.Fatal(err)
+	}
+	if _, err := d.Get(t.Context(), imported); err == nil || !strings.Contains(err.Error(), "Network is unreachable") {
+		t.Errorf("during the outage: %v", err)
+	}
+	if err := os.WriteFile(sshd.ClientConfig, config, 0o644); err != nil {
+		t.Fatal(err)
+	}
+	if _, err := d.Get(t.Context(), imported); !errors.Is(err, machine.ErrNotFound) {
+		t.Errorf("after it: %v", err)
 	}
 }

@@ -44,10 +44,18 @@ func (t Target) Connect(ctx context.Context) (*libvirt.Libvirt, error) {
 	case errors.Is(ctx.Err(), context.Canceled):
 		err = ctx.Err()
 	case ctx.Err() != nil || errors.Is(err, context.DeadlineExceeded):
-		err = fmt.Errorf("no answer in time (%w). %s", context.DeadlineExceeded, t.silenceFix())
+		err = unreached{fmt.Errorf("no answer in time (%w). %s", context.DeadlineExceeded, t.silenceFix())}
 	}
 	return nil, fmt.Errorf("cannot connect to libvirt at %s: %w", t, err)
 }
+
+// unreached is a failure on the way to the daemon.
+type unreached struct{ error }
+
+func (u unreached) Unwrap() error { return u.error }
+
+// Unreached reports whether Connect failed before the host could say which drivers it has.
+func Unreached(err error) bool { return errors.As(err, new(unreached)) }
 
 func (t Target) silenceFix() string {
 	switch t.transport {
@@ -151,10 +159,11 @@ func (t Target) dialHost(ctx context.Context, defaultPort string) (net.Conn, err
 	case err == nil:
 		return conn, nil
 	case errors.As(err, &unknownName):
-		return nil, fmt.Errorf("%w. Check the host's name", err)
+		err = fmt.Errorf("%w. Check the host's name", err)
 	case strings.Contains(err.Error(), "refused"): // Windows has an errno of its own for this.
-		return nil, fmt.Errorf("nothing listens on port %s. On %s, run `sudo systemctl enable --now libvirtd-%[3]s.socket` (virtproxyd-%[3]s.socket with modular daemons), or use qemu+ssh", port, t.host, t.transport)
+		err = fmt.Errorf("nothing listens on port %s. On %s, run `sudo systemctl enable --now libvirtd-%[3]s.socket` (virtproxyd-%[3]s.socket with modular daemons), or use qemu+ssh", port, t.host, t.transport)
 	default:
-		return nil, fmt.Errorf("%w. Check that this machine can reach %s", err, t.host)
+		err = fmt.Errorf("%w. Check that this machine can reach %s", err, t.host)
 	}
+	return nil, unreached{err}
 }

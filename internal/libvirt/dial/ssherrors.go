@@ -33,17 +33,17 @@ func (t Target) explainSSH(ctx context.Context, p *sshProcess) error {
 	case verdict == noSocket, find(`^(virt-ssh-helper|nc|Ncat|.* socat)\b.*(No such file|refused)`) != "":
 		return t.noRemoteDaemon(socket)
 	case find(`Host key verification failed`) != "":
-		return t.explainHostKey(ctx, stderr)
+		return unreached{t.explainHostKey(ctx, stderr)}
 	}
 	if line := find(`Permission denied \(|Too many authentication failures`); line != "" {
-		return fmt.Errorf("ssh could not log in without a prompt (%s). Load your key with `ssh-add` or name it with ?keyfile=, and authorise it on the host with `ssh-copy-id`", line)
+		return unreached{fmt.Errorf("ssh could not log in without a prompt (%s). Load your key with `ssh-add` or name it with ?keyfile=, and authorise it on the host with `ssh-copy-id`", line)}
 	}
 	if line := find(`^ssh: |open failed`); line != "" {
-		return fmt.Errorf("%s. Check the host's name and port, and that `%s` works", line, t.loginCommand())
+		return unreached{fmt.Errorf("%s. Check the host's name and port, and that `%s` works", line, t.loginCommand())}
 	}
 	said := cmp.Or(lastLine(stderr), lastLine(p.chatter.String()), p.cmd.ProcessState.String())
 	if turnedAway.MatchString(stderr) {
-		return fmt.Errorf("%w (%s). Check that `%s` works; if the host is busy, raise MaxStartups in its sshd_config", errTurnedAway, said, t.loginCommand())
+		return unreached{fmt.Errorf("%w (%s). Check that `%s` works; if the host is busy, raise MaxStartups in its sshd_config", errTurnedAway, said, t.loginCommand())}
 	}
 	return fmt.Errorf("ssh ended early (%s). Check that `%s` works", said, t.loginCommand("virsh", "-c", t.driverURI(), "version"))
 }
