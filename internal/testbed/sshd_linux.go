@@ -51,8 +51,8 @@ func StartSSHD(t testing.TB, d *Daemon, config ...string) *SSHD {
 	srv.URI = fmt.Sprintf("qemu+ssh://%s@127.0.0.1:%d/system?command=%s", srv.User.Name, srv.Port, srv.Client)
 
 	address := fmt.Sprintf("127.0.0.1:%d", srv.Port)
-	// sshd keeps the first value that it reads.
-	conf := s.write(t, "sshd_config", strings.Join(config, "\n")+fmt.Sprintf(`
+	// sshd keeps the first value that it reads, but the last of MaxStartups.
+	conf := s.write(t, "sshd_config", "MaxStartups 100\n"+strings.Join(config, "\n")+fmt.Sprintf(`
 ListenAddress %s
 HostKey %s
 AuthorizedKeysFile %s
@@ -61,7 +61,6 @@ StrictModes no
 UsePAM no
 PasswordAuthentication no
 KbdInteractiveAuthentication no
-MaxStartups 100
 LogLevel ERROR
 `, address, s.path("host_key"), authorized), 0o644)
 	args := []string{"-D", "-e", "-f", conf}
