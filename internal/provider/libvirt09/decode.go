@@ -2,9 +2,12 @@ package libvirt09
 
 import (
 	"encoding/json"
+	"encoding/xml"
 	"fmt"
 	"reflect"
 	"slices"
+
+	"github.com/beevik/etree"
 
 	"github.com/guestform/guestform/internal/provider/dialect"
 )
@@ -12,6 +15,43 @@ import (
 // decode returns the values of all that a document has.
 func (m model[T]) decode(document *T) dialect.Tree {
 	return dialect.TreeOf(m.shape.decode(reflect.ValueOf(document).Elem()))
+}
+
+// values returns those of a definition.
+func (m model[T]) values(text string) (dialect.Tree, error) {
+	var document T
+	if err := xml.Unmarshal([]byte(text), &document); err != nil {
+		return dialect.Tree{}, fmt.Errorf("cannot read its XML: %w", err)
+	}
+	values := m.decode(&document)
+	if metadata := values.Get("metadata.xml"); !metadata.IsNull() {
+		tidy, _ := tidyMetadata(metadata.Text()) // it has just been parsed
+		values = values.Set("metadata.xml", tidy)
+	}
+	return values, nil
+}
+
+// tidyMetadata gives one spelling to XML that differs only in layout.
+func tidyMetadata(text string) (string, error) {
+	document := etree.NewDocument()
+	if err := document.ReadFromString(text); err != nil {
+		return text, err
+	}
+	document.Unindent()
+	return document.WriteToString()
+}
+
+// drift returns state with the values in which what is observed differs from what was declared.
+func (m model[T]) drift(state dialect.Tree, declared, observed string) (dialect.Tree, error) {
+	was, err := m.values(declared)
+	if err != nil {
+		return state, err
+	}
+	is, err := m.values(observed)
+	if err != nil {
+		return state, err
+	}
+	return drifted(state, was, is), nil
 }
 
 func (s *shape) decode(from reflect.Value) map[string]any {

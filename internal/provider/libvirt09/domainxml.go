@@ -35,40 +35,6 @@ func (d domains) xml(values dialect.Tree) (string, error) {
 	return text, nil
 }
 
-// values undoes xml.
-func (d domains) values(text string) (dialect.Tree, error) {
-	var document libvirtxml.Domain
-	if err := document.Unmarshal(text); err != nil {
-		return dialect.Tree{}, fmt.Errorf("cannot read its XML: %w", err)
-	}
-	if document.Metadata != nil {
-		document.Metadata.XML, _ = tidyMetadata(document.Metadata.XML) // it has just been parsed
-	}
-	return d.decode(&document), nil
-}
-
-// tidyMetadata gives one spelling to XML that differs only in layout.
-func tidyMetadata(text string) (string, error) {
-	document := etree.NewDocument()
-	if err := document.ReadFromString(text); err != nil {
-		return text, err
-	}
-	document.Unindent()
-	return document.WriteToString()
-}
-
-func (d domains) drift(state dialect.Tree, declared, observed string) (dialect.Tree, error) {
-	was, err := d.values(declared)
-	if err != nil {
-		return state, err
-	}
-	is, err := d.values(observed)
-	if err != nil {
-		return state, err
-	}
-	return drifted(state, was, is), nil
-}
-
 func (d domains) definition(values dialect.Tree) (libvirt.Definition, error) {
 	text, err := d.xml(values)
 	def := libvirt.Definition{XML: text, Shutdown: seconds(values.Get("update.shutdown.timeout"))}

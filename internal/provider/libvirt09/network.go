@@ -49,17 +49,6 @@ func (n networks) definition(values dialect.Tree) (def libvirt.NetworkDefinition
 	return def, nil
 }
 
-func (n networks) values(text string) (dialect.Tree, error) {
-	var document libvirtxml.Network
-	if err := document.Unmarshal(text); err != nil {
-		return dialect.Tree{}, fmt.Errorf("cannot read its XML: %w", err)
-	}
-	if document.Metadata != nil {
-		document.Metadata.XML, _ = tidyMetadata(document.Metadata.XML) // it has just been parsed
-	}
-	return n.decode(&document), nil
-}
-
 // redefinition returns the change from the state to the plan. What an import found was never declared, and so stays.
 func (n networks) redefinition(c *dialect.Call) (r libvirt.NetworkRedefinition, err error) {
 	r.ID, r.Partial = c.Prior().Get("id").Text(), c.Config().IsOpen()
@@ -137,12 +126,7 @@ func (n networks) read(ctx context.Context, c *dialect.Call) (dialect.Tree, erro
 	if state = state.Set("autostart", found.Autostart); err != nil || observed == declared.XML {
 		return state, err
 	}
-	was, err := n.values(declared.XML)
-	if err != nil {
-		return state, err
-	}
-	is, err := n.values(observed)
-	return drifted(state, was, is), err
+	return n.drift(state, declared.XML, observed)
 }
 
 func (n networks) adopt(ctx context.Context, c *dialect.Call, uuidOrName string) (dialect.Tree, error) {
