@@ -10,8 +10,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/hashicorp/terraform-plugin-sdk/v2/helper/schema"
-
 	"github.com/guestform/guestform/internal/machine"
 	"github.com/guestform/guestform/internal/provider/dialect"
 	"github.com/guestform/guestform/internal/provider/pveguest"
@@ -36,7 +34,7 @@ func (t *guestType) reports(g proxmox.Guest, values value) bool {
 	return g.State == machine.Running && pveguest.HasAgent(g) && !values.Get("agent.wait_for_ip.disabled").Bool()
 }
 
-func (t *guestType) refreshAddresses(ctx context.Context, c *dialect.Call, d *schema.ResourceData, g proxmox.Guest, prior value) error {
+func (t *guestType) refreshAddresses(ctx context.Context, c *dialect.Call, d dialect.State, g proxmox.Guest, prior value) error {
 	if !t.reports(g, prior) {
 		return t.storeAddresses(c, d, g, nil)
 	}
@@ -47,7 +45,7 @@ func (t *guestType) refreshAddresses(ctx context.Context, c *dialect.Call, d *sc
 	return t.storeAddresses(c, d, g, interfaces)
 }
 
-func (t *guestType) awaitAddresses(ctx context.Context, c *dialect.Call, d *schema.ResourceData, g proxmox.Guest, planned value) error {
+func (t *guestType) awaitAddresses(ctx context.Context, c *dialect.Call, d dialect.State, g proxmox.Guest, planned value) error {
 	return t.storeAddresses(c, d, g, t.await(ctx, c, g, planned))
 }
 
@@ -75,7 +73,7 @@ func expectsAddress(g proxmox.Guest, key string) bool {
 	return cmp.Or(nic["ip"], "manual") != "manual" || cmp.Or(nic["ip6"], "manual") != "manual"
 }
 
-func (t *guestType) storeAddresses(c *dialect.Call, d *schema.ResourceData, g proxmox.Guest, interfaces []proxmox.Interface) error {
+func (t *guestType) storeAddresses(c *dialect.Call, d dialect.State, g proxmox.Guest, interfaces []proxmox.Interface) error {
 	pveguest.NoteAddresses(c, interfaces)
 	if t.kind == machine.Container {
 		return dialect.Store(d, containerAddresses(interfaces))

@@ -56,7 +56,8 @@ func (t *guestType) resource() *dialect.Resource {
 			Kind: t.kind, View: t.view, Identify: pveguest.Identifier(t.ref), Touch: t.addresses[1],
 			ImportID: func(node, id string) string { return node + "/" + id },
 		},
-		Rewrite: t.rewrite, Plan: t.plan, Create: t.create, Read: t.read, Update: t.update, Delete: t.delete, Import: t.takeIn, Upgrade: upgradeGuest,
+		Rewrite: t.rewrite, Settles: true, Plan: t.plan,
+		Create: t.create, Refresh: t.read, Update: t.update, Delete: t.delete, Import: t.takeIn, Upgrade: upgradeGuest,
 	}
 }
 
@@ -122,7 +123,7 @@ func (t *guestType) takeIn(_ context.Context, _ *dialect.Call, d *schema.Resourc
 	return d.Set("vm_id", id)
 }
 
-func (t *guestType) read(ctx context.Context, c *dialect.Call, d *schema.ResourceData) error {
+func (t *guestType) read(ctx context.Context, c *dialect.Call, d dialect.State) error {
 	prior, ref := c.Prior(), t.ref(c.Private.Identity, dialect.Of(d))
 	g, err := pveguest.Refresh(ctx, c, ref)
 	if err != nil {
@@ -141,7 +142,7 @@ func (t *guestType) read(ctx context.Context, c *dialect.Call, d *schema.Resourc
 }
 
 // store writes the state of g. shape is the state so far, or the plan.
-func (t *guestType) store(c *dialect.Call, d *schema.ResourceData, g proxmox.Guest, shape value, importing bool) error {
+func (t *guestType) store(c *dialect.Call, d dialect.State, g proxmox.Guest, shape value, importing bool) error {
 	c.Private.Identity = g.ID
 	d.SetId(strconv.Itoa(g.VMID))
 	if g.Config == nil {

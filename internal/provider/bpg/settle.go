@@ -18,7 +18,7 @@ type settler struct {
 
 // rows settles an object. prior is null for one that is new.
 func (s *settler) rows(rows []arg, prior, planned, config value, prefix string) value {
-	settled := planned
+	settled := planned.Copy()
 	for _, a := range rows {
 		was, now, given := prior.Get(a.name), planned.Get(a.name), config.Get(a.name)
 		switch {
@@ -36,15 +36,16 @@ func (s *settler) rows(rows []arg, prior, planned, config value, prefix string) 
 				now = s.scalar(a, was, now, prefix+a.name)
 			}
 		}
-		settled = settled.With(a.name, now)
+		settled[a.name] = now.Raw
 	}
-	first := settled
+	first := dialect.TreeOf(settled)
+	result := first
 	for _, a := range rows {
 		if a.isLeftOpen(config.Get(a.name)) && slices.ContainsFunc(a.follows, func(name string) bool { return !first.Get(name).Equal(prior.Get(name)) }) {
-			settled = settled.With(a.name, dialect.UnknownTree())
+			result = result.With(a.name, dialect.UnknownTree())
 		}
 	}
-	return settled
+	return result
 }
 
 // isLeftOpen reports whether the files leave an argument's value to the guest.

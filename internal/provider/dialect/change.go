@@ -8,7 +8,7 @@ import (
 // Unknown stands in a Change for a value that is not known until apply.
 type Unknown struct{}
 
-// Change holds a resource's values as decoded JSON would, for a type that has Rewrite or is Plain.
+// Change holds a resource's values as decoded JSON would.
 // Prior is nil for a create. A read has only Prior. In an apply, Config has not been
 // through ignore_changes.
 type Change struct{ Prior, Config, Planned map[string]any }
@@ -24,9 +24,7 @@ func (c *Call) Planned() Tree { return Tree{c.Change.Planned} }
 
 // behold fills in c.Change.
 func (c *Call) behold(prior, config, planned *tfprotov6.DynamicValue) {
-	if c.Rewrite != nil || c.Plain != nil {
-		c.Change = Change{Prior: c.tree(prior), Config: c.tree(config), Planned: c.tree(planned)}
-	}
+	c.Change = Change{Prior: c.tree(prior), Config: c.tree(config), Planned: c.tree(planned)}
 }
 
 // rewrite has the type correct the SDK's plan.

@@ -18,8 +18,8 @@ func (s *server) ReadResource(ctx context.Context, req *tfprotov6.ReadResourceRe
 	}
 	resp := &tfprotov6.ReadResourceResponse{NewState: req.CurrentState, Private: req.Private}
 	if private := c.open(req.Private); c.online() && !c.failed() {
-		if c.behold(req.CurrentState, nil, nil); c.Plain != nil {
-			c.readPlain(ctx, resp)
+		if c.behold(req.CurrentState, nil, nil); c.Plain != nil || c.Refresh != nil {
+			c.readPlain(ctx, resp, private)
 			resp.Diagnostics = c.report()
 			return resp, nil
 		}
@@ -70,7 +70,10 @@ func (c *Call) stub(ctx context.Context, id string) (state map[string]any, priva
 	}
 	state = c.tree(c.up(found.ImportedResources[0].State, nil))
 	maps.DeleteFunc(state, func(_ string, value any) bool { return value == nil })
-	c.Fields.fill(state)
+	if c.Fields.fill(state); c.Refresh != nil {
+		// The SDK's is a note for its own read.
+		return state, nil
+	}
 	return state, found.ImportedResources[0].Private
 }
 
@@ -93,7 +96,7 @@ func (s *server) PlanResourceChange(ctx context.Context, req *tfprotov6.PlanReso
 	if c.Plain != nil {
 		c.Change = Change{Prior: prior, Config: config}
 		resp, changed = c.draftPlain(ctx, req)
-	} else {
+	} else if resp = c.planUnchanged(req, prior, config); resp == nil {
 		ask = &tfprotov5.PlanResourceChangeRequest{
 			TypeName: sdkName, PriorState: c.down(req.PriorState), ProposedNewState: c.down(c.withDefaults(req.ProposedNewState, config)),
 			Config: c.down(req.Config), PriorPrivate: private,
@@ -129,7 +132,10 @@ func (s *server) PlanResourceChange(ctx context.Context, req *tfprotov6.PlanReso
 		c.warnOfDropped(prior, c.tree(resp.PlannedState))
 	}
 	if review := c.opts.Review; review.IsOpen() && !c.failed() && (c.Guest != nil || c.Storage != nil && (changed || len(c.verdict.Faults) > 0)) {
-		c.verdict.What, c.verdict.Before, c.verdict.After = c.Type, planJSON(prior), planJSON(c.tree(resp.PlannedState))
+		c.verdict.What, c.verdict.Before = c.Type, planJSON(prior)
+		if c.verdict.After = c.verdict.Before; resp.PlannedState != req.PriorState {
+			c.verdict.After = planJSON(c.tree(resp.PlannedState))
+		}
 		c.verdict.Remade, c.verdict.URL, c.verdict.Storage = remade, c.url, c.Storage != nil
 		review.Add(c.verdict)
 	}

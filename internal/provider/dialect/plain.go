@@ -41,11 +41,17 @@ func (c *Call) nameFrom(tree map[string]any) {
 	c.name(v, v.Text("name"))
 }
 
-func (c *Call) readPlain(ctx context.Context, resp *tfprotov6.ReadResourceResponse) {
-	c.nameFrom(c.Change.Prior)
+// readPlain refreshes a type that is Plain or has Refresh. private is the SDK's.
+func (c *Call) readPlain(ctx context.Context, resp *tfprotov6.ReadResourceResponse, private []byte) {
 	var state Tree
 	gone, err := c.refresh(ctx, func() (err error) {
-		state, err = c.Plain.Read(ctx, c)
+		if c.Plain == nil {
+			c.name(FromTree(c.Change.Prior), c.Prior().Get("id").Text())
+			state, err = c.redraft(ctx)
+		} else {
+			c.nameFrom(c.Change.Prior)
+			state, err = c.Plain.Read(ctx, c)
+		}
 		return err
 	})
 	if c.fail(c.cannot("read"), err) {
@@ -53,7 +59,7 @@ func (c *Call) readPlain(ctx context.Context, resp *tfprotov6.ReadResourceRespon
 	} else if gone {
 		state = Tree{}
 	}
-	if resp.Private = c.Private.into(nil); !state.Equal(c.Prior()) {
+	if resp.Private = c.Private.into(private); !state.Equal(c.Prior()) {
 		resp.NewState = c.pack(state.Attributes(), c.outer)
 	}
 }

@@ -69,6 +69,9 @@ type Resource struct {
 	// the SDK cannot: in nested blocks. It returns the top-level arguments that force a
 	// replacement. The hooks of such a type read c.Change, not the SDK's values.
 	Rewrite func(c *Call) (replace []string, err error)
+	// Settles says that Rewrite compares every argument by its meaning, and plans Prior if none
+	// differs. It is then asked first, about the engine's proposal, and spares the SDK such a plan.
+	Settles bool
 	// Plan checks a create or a change against the hypervisor, after Customize. It is
 	// not called when nothing changes. The notes of its answer become warnings, and
 	// the arguments in Replace force a replacement.
@@ -77,6 +80,8 @@ type Resource struct {
 	// Read and Delete give machine.ErrNotFound for an object that is surely gone.
 	// After a failed Update, the state keeps its old values.
 	Create, Read, Update, Delete Hook
+	// Refresh, if set, takes the place of Read, and does without the SDK.
+	Refresh func(ctx context.Context, c *Call, d State) error
 	// Import turns the id that d has into the resource's own. Read follows it.
 	Import Hook
 	// Upgrade edits the attributes that an older release has stored. Afterwards, those

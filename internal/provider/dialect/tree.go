@@ -85,10 +85,17 @@ func (t Tree) Get(path string) Tree {
 	return t
 }
 
+// Copy returns an object's attributes, to be edited.
+func (t Tree) Copy() map[string]any {
+	if t.Attributes() == nil {
+		return map[string]any{}
+	}
+	return maps.Clone(t.Attributes())
+}
+
 // With returns a copy of an object in which one attribute differs.
 func (t Tree) With(name string, attribute Tree) Tree {
-	object := map[string]any{}
-	maps.Copy(object, t.Attributes())
+	object := t.Copy()
 	object[name] = attribute.Raw
 	return Tree{object}
 }

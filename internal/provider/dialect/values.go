@@ -165,7 +165,7 @@ func (v Values) Block(path string) Values {
 }
 
 // Store sets attributes of d.
-func Store(d *schema.ResourceData, attributes map[string]any) (err error) {
+func Store(d State, attributes map[string]any) (err error) {
 	for _, name := range slices.Sorted(maps.Keys(attributes)) {
 		if failed := d.Set(name, attributes[name]); failed != nil {
 			err = errors.Join(err, fmt.Errorf("cannot store %s, which is a bug in guestform: %w", name, failed))

@@ -106,9 +106,7 @@ func (s seedType) resource(name string) *dialect.Resource {
 		Storage: virtshared.VolumeType(func(v dialect.Values) dialect.Stored {
 			return dialect.Stored{ID: seedKey(v.Text("id")), Pool: v.Text("pool"), Name: v.Text("name")}
 		}),
-		// The hooks read trees, which tell what is unknown.
-		Rewrite: func(*dialect.Call) ([]string, error) { return nil, nil },
-		Plan:    s.plan, Create: s.create, Read: s.read, Update: s.update, Import: s.take,
+		Plan: s.plan, Create: s.create, Read: s.read, Update: s.update, Import: s.take,
 		Delete: func(ctx context.Context, c *dialect.Call, _ *schema.ResourceData) error {
 			return virtshared.DeleteVolume(ctx, c, seedVolume(c.Prior()))
 		},

@@ -66,7 +66,7 @@ func (t *guestType) reports(values tree) bool {
 	return t.kind == machine.VM && values.Get("define_connection_info").Raw != false
 }
 
-func (t *guestType) refreshAddresses(ctx context.Context, c *dialect.Call, d *schema.ResourceData, g proxmox.Guest, prior tree) error {
+func (t *guestType) refreshAddresses(ctx context.Context, c *dialect.Call, d dialect.State, g proxmox.Guest, prior tree) error {
 	var interfaces []proxmox.Interface
 	if _, _, asks := expected(g, prior.With("agent", dialect.TreeOf(d.Get("agent")))); asks && t.reports(prior) {
 		var news bool
@@ -77,20 +77,20 @@ func (t *guestType) refreshAddresses(ctx context.Context, c *dialect.Call, d *sc
 	return t.storeAddresses(c, d, g, prior, interfaces)
 }
 
-func (t *guestType) awaitAddresses(ctx context.Context, c *dialect.Call, d *schema.ResourceData, g proxmox.Guest, planned tree) error {
+func (t *guestType) awaitAddresses(ctx context.Context, c *dialect.Call, d dialect.State, g proxmox.Guest, planned tree) error {
 	_, wait, asks := expected(g, planned)
 	if !asks || !t.reports(planned) {
 		return t.storeAddresses(c, d, g, planned, nil)
 	}
 	argument := since(t.release, v3, "guest_agent_ready_timeout", "agent_timeout")
 	if wait.Timeout = time.Duration(planned.Get(argument).Int()) * time.Second; t.release < v3 && wait.Timeout == usualAgentWait*time.Second {
-		wait.Timeout = cmp.Or(timeout(d, schema.TimeoutCreate), agentPatience)
+		wait.Timeout = cmp.Or(timeout(c, schema.TimeoutCreate), agentPatience)
 	}
 	interfaces := pveguest.Await(ctx, c, g, wait, "Install qemu-guest-agent in it, raise "+argument+", or set agent = 0.")
 	return t.storeAddresses(c, d, g, planned, interfaces)
 }
 
-func (t *guestType) storeAddresses(c *dialect.Call, d *schema.ResourceData, g proxmox.Guest, values tree, interfaces []proxmox.Interface) error {
+func (t *guestType) storeAddresses(c *dialect.Call, d dialect.State, g proxmox.Guest, values tree, interfaces []proxmox.Interface) error {
 	if pveguest.NoteAddresses(c, interfaces); !t.reports(values) {
 		return nil
 	}

@@ -114,7 +114,7 @@ func (t *guestType) create(ctx context.Context, c *dialect.Call, d *schema.Resou
 		return err
 	}
 	var g proxmox.Guest
-	err = pveguest.Naming(asked.argumentOf).Blame(bounded(ctx, c, d, schema.TimeoutCreate, func(ctx context.Context) (err error) {
+	err = pveguest.Naming(asked.argumentOf).Blame(bounded(ctx, c, schema.TimeoutCreate, func(ctx context.Context) (err error) {
 		g, err = pveguest.Driver(c).CreateGuest(ctx, asked.Desired)
 		return err
 	}))
@@ -131,7 +131,7 @@ func (t *guestType) update(ctx context.Context, c *dialect.Call, d *schema.Resou
 		return err
 	}
 	var g proxmox.Guest
-	err = bounded(ctx, c, d, schema.TimeoutUpdate, func(ctx context.Context) (err error) {
+	err = bounded(ctx, c, schema.TimeoutUpdate, func(ctx context.Context) (err error) {
 		var done machine.Plan
 		g, done, err = pveguest.Driver(c).UpdateGuest(ctx, ref, asked.Desired)
 		c.WarnOf(done.Notes)
@@ -169,7 +169,7 @@ func (t *guestType) declared(config, planned tree) tree {
 
 // delete cuts the power, as upstream does.
 func (t *guestType) delete(ctx context.Context, c *dialect.Call, d *schema.ResourceData) error {
-	return bounded(ctx, c, d, schema.TimeoutDelete, func(ctx context.Context) error {
+	return bounded(ctx, c, schema.TimeoutDelete, func(ctx context.Context) error {
 		return pveguest.Driver(c).DeleteGuest(ctx, t.ref(c.Private.Identity, dialect.Of(d)), proxmox.Removal{})
 	})
 }

@@ -44,7 +44,8 @@ func (t *guestType) resource() *dialect.Resource {
 	return &dialect.Resource{
 		Names: []string{t.name}, Fields: fieldsOf(t.rows), Timeouts: timeouts(),
 		Guest:   &dialect.GuestType{Kind: t.kind, View: t.view, Identify: pveguest.Identifier(t.ref), Touch: t.touch, ImportID: t.id},
-		Rewrite: t.rewrite, Plan: t.plan, Create: t.create, Read: t.read, Update: t.update, Delete: t.delete, Import: t.takeIn, Upgrade: t.upgrade,
+		Rewrite: t.rewrite, Settles: true, Plan: t.plan,
+		Create: t.create, Refresh: t.read, Update: t.update, Delete: t.delete, Import: t.takeIn, Upgrade: t.upgrade,
 	}
 }
 
@@ -147,8 +148,8 @@ func (t *guestType) upgrade(state map[string]any) {
 	}
 }
 
-func (t *guestType) read(ctx context.Context, c *dialect.Call, d *schema.ResourceData) error {
-	return bounded(ctx, c, d, schema.TimeoutRead, func(ctx context.Context) error {
+func (t *guestType) read(ctx context.Context, c *dialect.Call, d dialect.State) error {
+	return bounded(ctx, c, schema.TimeoutRead, func(ctx context.Context) error {
 		g, err := pveguest.Refresh(ctx, c, t.ref(c.Private.Identity, dialect.Of(d)))
 		if err != nil {
 			return err
@@ -175,7 +176,7 @@ func (t *guestType) read(ctx context.Context, c *dialect.Call, d *schema.Resourc
 }
 
 // store writes the state of g. shape is the state so far, or the plan.
-func (t *guestType) store(ctx context.Context, c *dialect.Call, d *schema.ResourceData, g proxmox.Guest, shape tree, importing bool) error {
+func (t *guestType) store(ctx context.Context, c *dialect.Call, d dialect.State, g proxmox.Guest, shape tree, importing bool) error {
 	c.Private.Identity, c.Private.Incomplete = g.ID, g.Incomplete
 	d.SetId(t.id(g.Node, strconv.Itoa(g.VMID)))
 	if g.Config == nil {

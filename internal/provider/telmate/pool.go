@@ -64,6 +64,6 @@ func onPool(operation string, work func(context.Context, *proxmox.Driver, proxmo
 		if operation == schema.TimeoutCreate {
 			pool.ID = dialect.Of(d).Text("poolid")
 		}
-		return bounded(ctx, c, d, operation, func(ctx context.Context) error { return work(ctx, pveguest.Driver(c), pool, d) })
+		return bounded(ctx, c, operation, func(ctx context.Context) error { return work(ctx, pveguest.Driver(c), pool, d) })
 	}
 }

@@ -110,15 +110,17 @@ func timeouts() *schema.ResourceTimeout {
 }
 
 // timeout returns what the timeouts block gives an operation, or zero.
-func timeout(d *schema.ResourceData, operation string) time.Duration {
-	if limit := d.Timeout(operation); limit != defaultTimeout {
-		return limit
+func timeout(c *dialect.Call, operation string) time.Duration {
+	block := c.Planned().Get("timeouts")
+	if c.Planned().IsNull() {
+		block = c.Prior().Get("timeouts")
 	}
-	return 0
+	limit, _ := time.ParseDuration(block.Get(operation).Text()) // the SDK's plan has checked it
+	return limit
 }
 
 // bounded runs an operation within its timeout. One that writes first waits for its turn under pm_parallel.
-func bounded(ctx context.Context, c *dialect.Call, d *schema.ResourceData, operation string, work func(context.Context) error) error {
+func bounded(ctx context.Context, c *dialect.Call, operation string, work func(context.Context) error) error {
 	if most := int64(c.Settings.Int("pm_parallel")); most > 0 && operation != schema.TimeoutRead {
 		turns := dialect.Shared(c.Session, func() *semaphore.Weighted { return semaphore.NewWeighted(most) })
 		if err := turns.Acquire(ctx, 1); err != nil {
@@ -126,9 +128,9 @@ func bounded(ctx context.Context, c *dialect.Call, d *schema.ResourceData, opera
 		}
 		defer turns.Release(1)
 	}
-	limit := timeout(d, operation)
+	limit := timeout(c, operation)
 	if limit == 0 {
-		limit = max(defaultTimeout, time.Duration(c.Settings.Int("pm_timeout"))*time.Second)
+		limit = max(defaultTimeout, timeout(c, schema.TimeoutDefault), time.Duration(c.Settings.Int("pm_timeout"))*time.Second)
 	}
 	return pveguest.Within(ctx, limit, "timeouts."+operation, work)
 }

@@ -1,9 +1,13 @@
 package telmate
 
 import (
+	"context"
 	"fmt"
 	"strings"
 	"testing"
+	"time"
+
+	"github.com/guestform/guestform/internal/provider/dialect"
 )
 
 func TestReleasesAreInOrder(t *testing.T) {
@@ -42,5 +46,27 @@ func TestLogin(t *testing.T) {
 				t.Errorf("got %q, want %q", got, c.want)
 			}
 		})
+	}
+}
+
+func TestAnOperationHasItsOwnTimeoutOrARaisedDefault(t *testing.T) {
+	for _, tc := range []struct {
+		block map[string]any
+		want  time.Duration
+	}{
+		{nil, defaultTimeout},
+		{map[string]any{"default": "5m", "create": "2h"}, defaultTimeout},
+		{map[string]any{"default": "1h"}, time.Hour},
+		{map[string]any{"default": "1h", "delete": "20m"}, 20 * time.Minute},
+	} {
+		c := &dialect.Call{Session: &dialect.Session{}, Change: dialect.Change{Prior: map[string]any{"timeouts": tc.block}}}
+		var got time.Duration
+		if err := bounded(t.Context(), c, "delete", func(ctx context.Context) error {
+			deadline, _ := ctx.Deadline()
+			got = time.Until(deadline).Round(time.Minute)
+			return nil
+		}); err != nil || got != tc.want {
+			t.Errorf("with %v a delete has %s (%v), want %s", tc.block, got, err, tc.want)
+		}
 	}
 }

@@ -51,6 +51,7 @@ func (t *guestType) withComputed(c *dialect.Call, prior, planned, config tree) t
 	if t.numbersDisks() {
 		planned = planned.With("disk", numberDisks(c, prior.Get("disk"), planned.Get("disk"), config.Get("disk")))
 	}
+	completed := planned.Copy()
 	for _, r := range t.rows {
 		was, now := prior.Get(r.name), planned.Get(r.name)
 		switch asked := config.Get(r.name); {
@@ -71,9 +72,9 @@ func (t *guestType) withComputed(c *dialect.Call, prior, planned, config tree) t
 			}
 			now = dialect.ListOf(items)
 		}
-		planned = planned.With(r.name, now)
+		completed[r.name] = now.Raw
 	}
-	return planned
+	return dialect.TreeOf(completed)
 }
 
 func (r row) inherit(old, item, asked tree) tree {
@@ -134,7 +135,7 @@ func (t *guestType) adopt(past history, prior, planned tree) tree {
 // settle keeps the state's values for each group that means the same. It names the other
 // groups, and the keys that the files lack and that stay.
 func (t *guestType) settle(past history, prior, planned tree) (settled tree, changed, left []string) {
-	settled = planned
+	attributes := planned.Copy()
 	for _, rows := range t.groups() {
 		same, kept := t.compare(past, rows, prior, planned)
 		if left = append(left, kept...); !same {
@@ -143,14 +144,14 @@ func (t *guestType) settle(past history, prior, planned tree) (settled tree, cha
 		}
 		for _, r := range rows {
 			if !r.has(output) || r.name != t.touch {
-				settled = settled.With(r.name, prior.Get(r.name))
+				attributes[r.name] = prior.Get(r.name).Raw
 			}
 		}
 	}
 	if !prior.Get("timeouts").Equal(planned.Get("timeouts")) {
 		changed = append(changed, "timeouts")
 	}
-	return settled, changed, left
+	return dialect.TreeOf(attributes), changed, left
 }
 
 func (t *guestType) compare(past history, rows []row, prior, planned tree) (same bool, left []string) {
