@@ -53,7 +53,7 @@ func declareType(version int, kind, low, high string) Rule {
 	case kind == "array":
 		return Rule{Type: "array"}
 	case kind == "vnet-alias":
-		return Rule{Pattern: vnetAlias}
+		return Rule{Pattern: vnetAlias()}
 	case kind == "firewall-name":
 		rule := declareType(version, "len", low, high)
 		rule.Pattern = firewallName

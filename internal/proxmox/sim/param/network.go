@@ -7,12 +7,14 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 )
 
 var (
 	sdnID = regexp.MustCompile(`(?i)^[a-z][a-z0-9]+$`)
 	// In vnetAlias, ")-_" is a range: it lets in * + , - / : ; < = > ? @ [ \ ] ^ too.
-	vnetAlias    = regexp.MustCompile(`^[()-_a-z\pL\s]{0,256}$`)
+	// It takes longer to compile than all the rest of the program takes to start.
+	vnetAlias    = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[()-_a-z\pL\s]{0,256}$`) })
 	firewallName = regexp.MustCompile(`^[A-Za-z][\w-]+$`)
 	aliasName    = regexp.MustCompile(`^(dc/|guest/)?[A-Za-z][\w-]+$`)
 	portRange    = regexp.MustCompile(`^(\d+)(?::(\d+))?$`)
