@@ -22,6 +22,7 @@ import (
 	"github.com/guestform/guestform/internal/image"
 	"github.com/guestform/guestform/internal/machine"
 	"github.com/guestform/guestform/internal/owner"
+	"github.com/guestform/guestform/internal/progress"
 	"github.com/guestform/guestform/internal/proxmox"
 	"github.com/guestform/guestform/internal/proxmox/api"
 	"github.com/guestform/guestform/internal/proxmox/sim"
@@ -47,8 +48,9 @@ type bed struct {
 	image, digest, archive string
 	// prefix keeps names apart on a real cluster.
 	prefix string
-	// heartbeat is that of the drivers made from now on.
+	// heartbeat and progress are those of the drivers made from now on.
 	heartbeat time.Duration
+	progress  progress.Sink
 }
 
 // simulated runs test on versions 8 and 9, with the token that setup would make.
@@ -120,7 +122,7 @@ func (b *bed) as(token string) *proxmox.Driver {
 	client, err := api.New(login)
 	b.must(err)
 	b.Cleanup(client.Close)
-	return proxmox.New(proxmox.Config{Client: client, Project: b.project, Heartbeat: b.heartbeat, Images: image.NewStore(image.Options{Dir: b.TempDir(), Offline: true})})
+	return proxmox.New(proxmox.Config{Client: client, Project: b.project, Heartbeat: b.heartbeat, Progress: b.progress, Images: image.NewStore(image.Options{Dir: b.TempDir(), Offline: true})})
 }
 
 func (b *bed) ctx() context.Context {

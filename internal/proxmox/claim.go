@@ -102,8 +102,10 @@ func (d *Driver) spare(vmid int) {
 	d.tried[vmid] = true
 }
 
+// isCollision reports whether err says that another guest has the id. Nodes share no lock for
+// an id, so two may pass Proxmox's check at once; the cluster's file system then refuses one.
 func isCollision(err error) bool {
-	return api.Says(err, "already exists on node") || api.Says(err, "config file already exists")
+	return api.Says(err, "already exists on node") || api.Says(err, "config file already exists") || api.Says(err, ".conf' failed: File exists")
 }
 
 // occupy makes a guest with the given id through send, and returns it. After an

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/guestform/guestform/internal/machine"
+	"github.com/guestform/guestform/internal/progress"
 	"github.com/guestform/guestform/internal/proxmox/api"
 	"github.com/guestform/guestform/internal/proxmox/sim"
 	"github.com/guestform/guestform/internal/size"
@@ -114,5 +115,22 @@ func TestErasedNotesCostNoDisk(t *testing.T) {
 		id := b.create(spec)
 		b.set(id, api.Params{"delete": "description"})
 		same(b, "lost disks", b.update(id, spec).Lost, nil)
+	})
+}
+
+func TestCloneLosesItsIDToAnotherNode(t *testing.T) {
+	simulated(t, sim.Options{}, func(b *bed) {
+		spec := b.vm("slower")
+		spec.VMID, spec.Nodes = 300, []string{"pve1"}
+		// The other clone starts after the driver's last look at the id.
+		b.progress = func(e progress.Event) {
+			if e.Subject == spec.Name && e.Text == "creating" {
+				b.sim.Do("POST /nodes/pve2/qemu", "vmid=300")
+				b.must(b.sim.Configure(300, map[string]string{"lock": "clone"}))
+			}
+		}
+		id, err := b.fresh().Create(b.ctx(), spec)
+		b.refused(err, "another guest has the id 300")
+		same(b, "what was made", id, "")
 	})
 }

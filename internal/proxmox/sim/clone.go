@@ -76,6 +76,12 @@ func (r *call) clone(k kind) (reply, error) {
 	if k == vm {
 		g.conf["description"] = " qmclone temporary file"
 	}
+	if rival := r.guests[g.id]; k == vm && rival != nil && rival.node != r.node && rival.conf["lock"] == "clone" {
+		// A clone writes its config only in its task, so two nodes can both pass the check of the id.
+		return r.fork("qmclone", fmt.Sprint(job.source.id), func(r *call) error {
+			return die("close (rename) atomic file '/etc/pve/nodes/%s/qemu-server/%d.conf' failed: File exists", r.node.Name, g.id)
+		})
+	}
 	if taken := r.checkFree(g.id); taken != nil {
 		return nil, die("unable to create %s: %s", g, k.pick("config file already exists", taken.Error()))
 	}
