@@ -71,9 +71,15 @@ output "address" { value = guestform_machine.vm.address }
 	l.run("logs", "web-1").says("Cloud-init v.").omits("guestform<")
 	l.run("ls", "-json").says(`"state": "running"`, before.Address)
 	l.try("ssh", "web-1", "--", "exit 7").exits(7)
-	bootID := l.inside("web-1", "cat /proc/sys/kernel/random/boot_id")
+
+	if !long() {
+		l.run("stop", "web-1").omits("cut the power")
+		l.destroyLeavesOnlyBases(1)
+		return
+	}
 
 	t.Log("disks grow, come and go while it runs")
+	bootID := l.inside("web-1", "cat /proc/sys/kernel/random/boot_id")
 	config("disk = \"6GiB\"\ndisks = { data = { size = \"1GiB\" }, scratch = { size = \"1GiB\" } }")
 	l.converge().omits("restart")
 	equal(t, "sizes", l.inside("web-1", "sudo udevadm settle; until test -e /dev/disk/by-id/virtio-scratch; do sleep 1; done; sudo blockdev --getsize64 /dev/vda /dev/disk/by-id/virtio-data"), "6442450944\n1073741824")
@@ -83,12 +89,6 @@ output "address" { value = guestform_machine.vm.address }
 	equal(t, "boot", l.inside("web-1", "cat /proc/sys/kernel/random/boot_id"), bootID)
 	// Linux names disks in the order that it finds them.
 	equal(t, "disks", l.inside("web-1", "cat /sys/block/vd*/serial | sed s/root//"), "data")
-
-	if !long() {
-		l.run("stop", "web-1").omits("cut the power")
-		l.destroyLeavesOnlyBases(1)
-		return
-	}
 
 	t.Log("a restart is graceful, and a new NIC is configured without running user-data again")
 	l.inside("web-1", "echo unflushed > note")

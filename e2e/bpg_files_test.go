@@ -60,7 +60,7 @@ func textOf(elem ...string) string {
 }
 
 func TestBPGVyOSTutorial(t *testing.T) {
-	onBothEngines(t, func(t *testing.T, engine string) {
+	onEitherEngine(t, func(t *testing.T, engine string) {
 		folder := t.TempDir()
 		c := dialectProject(t, engine, sim.Options{Nodes: []sim.Node{{Name: "pve01"}}, Storages: []sim.Storage{{Name: "local", Path: folder}}})
 		c.copyShared("tutorials/bpg-vyos")
@@ -83,7 +83,7 @@ func TestBPGVyOSTutorial(t *testing.T) {
 }
 
 func TestBPGSnippetsTutorial(t *testing.T) {
-	onBothEngines(t, func(t *testing.T, engine string) {
+	onEitherEngine(t, func(t *testing.T, engine string) {
 		const node = "pve1"
 		folder := t.TempDir()
 		c := dialectProject(t, engine, sim.Options{Nodes: []sim.Node{{Name: node}}, Storages: []sim.Storage{{Name: "local"}, {Name: "gv0", Type: sim.NFS, Path: folder}}})

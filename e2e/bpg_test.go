@@ -64,7 +64,7 @@ func (c *cluster) putFile(node, volume string, data []byte) {
 }
 
 func TestBPGFleetTutorial(t *testing.T) {
-	onBothEngines(t, func(t *testing.T, engine string) {
+	onEitherEngine(t, func(t *testing.T, engine string) {
 		c := dialectProject(t, engine, sim.Options{Nodes: []sim.Node{{Name: "pve01"}}, Storages: []sim.Storage{
 			{Name: "local"}, {Name: "local-lvm", Type: sim.LVMThin}, {Name: "vmdata", Type: sim.ZFS},
 		}})

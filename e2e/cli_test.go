@@ -50,7 +50,7 @@ func watchUntil(t *testing.T, cmd *exec.Cmd, what string, enough func(seen strin
 }
 
 func TestCtrlCStopsCleanly(t *testing.T) {
-	onBothEngines(t, func(t *testing.T, engine string) {
+	onEitherEngine(t, func(t *testing.T, engine string) {
 		l := newLab(t, engine)
 		l.bootSector("\xfa\xf4")
 		l.write("resource \"guestform_machine\" \"vm\" {\n name = \"vm\"\n image = %q\n memory = \"64MiB\"\n}", l.image)

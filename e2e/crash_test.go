@@ -149,7 +149,7 @@ func (h *host) survive(blows int, kinds ...blow) {
 }
 
 func TestConvergesAfterAKillAtAnyPoint(t *testing.T) {
-	onBothHypervisors(t, func(h *host) { h.survive(sized(12, 50), kill) })
+	onBothHypervisors(t, func(h *host) { h.survive(sized(5, 50), kill) })
 }
 
 func TestConvergesAfterAnInterruptOrALostConnection(t *testing.T) {

@@ -201,7 +201,7 @@ resource "guestform_machine" "vm" {
 }
 
 func TestEveryExampleIsValid(t *testing.T) {
-	onBothEngines(t, func(t *testing.T, engine string) {
+	onEitherEngine(t, func(t *testing.T, engine string) {
 		files, _ := filepath.Glob("../examples/*/main.tf")
 		if len(files) == 0 {
 			t.Fatal("there are no examples")

@@ -23,7 +23,7 @@ func (l *lab) copyOldTutorial(image string) (subnet string) {
 }
 
 func TestLibvirt08Tutorial(t *testing.T) {
-	onBothEngines(t, func(t *testing.T, engine string) {
+	onEitherEngine(t, func(t *testing.T, engine string) {
 		l := libvirtProject(t, engine)
 		address := l.copyOldTutorial(l.image) + "150"
 		l.leaseSoon("my-vm", address)

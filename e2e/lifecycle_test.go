@@ -58,7 +58,7 @@ func TestLifecycle(t *testing.T) {
 func TestAliasesEachGetTheirOwnGuests(t *testing.T) {
 	onBothEngines(t, func(t *testing.T, engine string) {
 		l, other := newLab(t, engine), testbed.Start(t)
-		for run := range 20 {
+		for run := range sized(3, 20) {
 			machine := func(alias string) string {
 				return fmt.Sprintf(`resource "guestform_machine" "%[1]s%[2]d" {
   provider = guestform.%[1]s

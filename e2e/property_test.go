@@ -195,7 +195,7 @@ func TestAnyCourseOfEditsMeddlingAndFaults(t *testing.T) {
 				h.t.Log(strings.Join(c.history[max(0, len(c.history)-12):], "\n"))
 			}
 		}()
-		for range must(strconv.Atoi(cmp.Or(os.Getenv("GUESTFORM_TEST_STEPS"), strconv.Itoa(sized(10, 60))))) {
+		for range must(strconv.Atoi(cmp.Or(os.Getenv("GUESTFORM_TEST_STEPS"), strconv.Itoa(sized(4, 60))))) {
 			c.step()
 		}
 	})

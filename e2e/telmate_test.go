@@ -30,18 +30,8 @@ func (c *cluster) telmateFiles(name string) {
 	c.file("main.tf", string(files))
 }
 
-// onEngine is onBothEngines in a long run, and otherwise takes the one engine.
-func onEngine(t *testing.T, usual string, test func(t *testing.T, engine string)) {
-	onBothEngines(t, func(t *testing.T, engine string) {
-		if engine != usual {
-			onlyIfLong(t)
-		}
-		test(t, engine)
-	})
-}
-
 func TestTelmateVMsTutorial(t *testing.T) {
-	onEngine(t, "tofu", func(t *testing.T, engine string) {
+	onEitherEngine(t, func(t *testing.T, engine string) {
 		c := dialectProject(t, engine, sim.Options{Nodes: []sim.Node{{Name: "pve01"}}, Storages: []sim.Storage{{Name: "local", Type: sim.NFS}}})
 		c.copyShared("tutorials/telmate-vms")
 		c.env = append(c.env, "PM_API_TOKEN_ID=", "TF_VAR_ssh_key="+bpgKey)
@@ -72,7 +62,7 @@ func TestTelmateVMsTutorial(t *testing.T) {
 }
 
 func TestTelmateLXCTutorial(t *testing.T) {
-	onEngine(t, "terraform", func(t *testing.T, engine string) {
+	onEitherEngine(t, func(t *testing.T, engine string) {
 		c := dialectProject(t, engine, sim.Options{Nodes: []sim.Node{{Name: "pve-01"}, {Name: "pve-02"}, {Name: "pve-03"}}})
 		c.copyShared("tutorials/telmate-lxc")
 		for _, node := range []string{"pve-01", "pve-02", "pve-03"} {
