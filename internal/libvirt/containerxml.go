@@ -10,6 +10,7 @@ import (
 	"github.com/beevik/etree"
 
 	"github.com/guestform/guestform/internal/cloudinit"
+	"github.com/guestform/guestform/internal/libvirt/xmldoc"
 )
 
 const (
@@ -51,8 +52,8 @@ type account struct{ uid, gid int }
 
 // rootOf returns who a container's root is on the host.
 func rootOf(def *etree.Element) (root account) {
-	root.uid, _ = strconv.Atoi(attrAt(def, "idmap/uid[@start='0']", "target"))
-	root.gid, _ = strconv.Atoi(attrAt(def, "idmap/gid[@start='0']", "target"))
+	root.uid, _ = strconv.Atoi(xmldoc.AttrAt(def, "idmap/uid[@start='0']", "target"))
+	root.gid, _ = strconv.Atoi(xmldoc.AttrAt(def, "idmap/gid[@start='0']", "target"))
 	return root
 }
 
@@ -112,7 +113,7 @@ func (c *conn) setMounts(def *etree.Element, old, next marker) error {
 	// libvirt mounts them in order, and an outer one would hide an inner.
 	mounts := devices.SelectElements("filesystem")
 	slices.SortStableFunc(mounts, func(a, b *etree.Element) int {
-		return strings.Compare(attrAt(a, "target", "dir"), attrAt(b, "target", "dir"))
+		return strings.Compare(xmldoc.AttrAt(a, "target", "dir"), xmldoc.AttrAt(b, "target", "dir"))
 	})
 	for _, mount := range mounts {
 		devices.AddChild(mount)

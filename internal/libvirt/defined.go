@@ -127,7 +127,7 @@ func undressed(def *etree.Element) *etree.Element {
 }
 
 func parseDeclared(text string) (*etree.Element, error) {
-	root, err := parse(text)
+	root, err := xmldoc.Parse(text)
 	if err == nil && root.Tag != "domain" {
 		err = fmt.Errorf("its root is <%s>", root.Tag)
 	}
@@ -147,7 +147,7 @@ func (d *Driver) compare(ctx context.Context, dom Domain, declared string, excus
 	if err != nil {
 		return nil, nil, err
 	}
-	actual, err := parse(dom.XML)
+	actual, err := xmldoc.Parse(dom.XML)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -191,7 +191,7 @@ func excusedBy(quirks string) func(xmldoc.Difference) bool {
 
 // Essential returns dom's definition without what libvirt would fill in again.
 func (d *Driver) Essential(_ context.Context, dom Domain) string {
-	def, err := parse(dom.XML)
+	def, err := xmldoc.Parse(dom.XML)
 	if err != nil {
 		return dom.XML
 	}

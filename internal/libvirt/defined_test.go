@@ -70,8 +70,8 @@ func (l declaredLab) read(dom Domain) Domain {
 }
 
 func macOf(dom Domain) string {
-	def, _ := parse(dom.XML)
-	return attrAt(def, "devices/interface/mac", "address")
+	def, _ := xmldoc.Parse(dom.XML)
+	return xmldoc.AttrAt(def, "devices/interface/mac", "address")
 }
 
 func TestAChangeGivesWhatACreateWouldAndKeepsTheIdentity(t *testing.T) {
@@ -82,7 +82,7 @@ func TestAChangeGivesWhatACreateWouldAndKeepsTheIdentity(t *testing.T) {
 	}
 	// bare leaves out what tells one machine from another.
 	bare := func(dom Domain) string {
-		def, _ := parse(dom.XML)
+		def, _ := xmldoc.Parse(dom.XML)
 		def = xmldoc.Essential(def)
 		for _, e := range slices.Concat(def.FindElements("./uuid"), def.FindElements(".//mac")) {
 			e.Parent().RemoveChild(e)
@@ -131,8 +131,8 @@ func TestAChangeGivesWhatACreateWouldAndKeepsTheIdentity(t *testing.T) {
 			want, fresh[strings.Replace(want, "<type>", `<type machine="pc">`, 1)] = strings.Replace(want, "<type>", `<type machine="pc">`, 1), fresh[want]
 		}
 		dom, _ := l.change(first, was, want)
-		got, _ := parse(bare(dom))
-		made, _ := parse(fresh[want])
+		got, _ := xmldoc.Parse(bare(dom))
+		made, _ := xmldoc.Parse(fresh[want])
 		if !xmldoc.Equivalent(got, made) || macOf(dom) != macOf(first) {
 			t.Fatalf("from\n%s\nto\n%s\nit is\n%s\nand a new one\n%s", was, want, dom.XML, fresh[want])
 		}
@@ -236,8 +236,8 @@ func TestADeclaredDomainKeepsItsOwnUEFIVariables(t *testing.T) {
 	t.Parallel()
 	l := newDeclaredLab(t)
 	variables := func(dom Domain) string {
-		def, _ := parse(dom.XML)
-		return textAt(child(def, "os"), "nvram")
+		def, _ := xmldoc.Parse(dom.XML)
+		return xmldoc.TextAt(child(def, "os"), "nvram")
 	}
 	efi := edited("<os><type>", `<os firmware="efi"><type machine="q35">`)
 	renamed := strings.Replace(efi, "<name>vm", "<name>old", 1)

@@ -30,7 +30,7 @@ func (d *Driver) CreateDomain(ctx context.Context, want Definition) (Domain, err
 	if err != nil {
 		return Domain{}, err
 	}
-	name := textAt(u.want, "name")
+	name := xmldoc.TextAt(u.want, "name")
 	u.g, u.ID = &guest{dom: virt.Domain{Name: name, UUID: virt.UUID(id)}}, id.String()
 	u.next = u.want.Copy()
 	child(u.next, "uuid").SetText(u.ID)
@@ -58,7 +58,7 @@ func (d *Driver) CreateDomain(ctx context.Context, want Definition) (Domain, err
 
 // newUUID returns the declared UUID, unless a domain has it: a definition would replace that one's.
 func (u *redefinition) newUUID() (uuid.UUID, error) {
-	declared := strings.TrimSpace(textAt(u.want, "uuid"))
+	declared := strings.TrimSpace(xmldoc.TextAt(u.want, "uuid"))
 	if declared == "" {
 		return newID(machine.VM), nil
 	}
@@ -85,7 +85,7 @@ func (u *redefinition) result(ctx context.Context, failure error) (Domain, error
 func (u *redefinition) store(mark marker) error {
 	def, log := u.next.Copy(), ""
 	if u.g.def != nil {
-		log = attrAt(u.g.def, "devices/serial/log", "file")
+		log = xmldoc.AttrAt(u.g.def, "devices/serial/log", "file")
 	}
 	u.spellOutDrives(def)
 	u.preferLoader(def)
@@ -176,7 +176,7 @@ func (d *Driver) UpdateDomain(ctx context.Context, r Redefinition) (Domain, mach
 }
 
 func (u *redefinition) run(ctx context.Context) error {
-	on, name := u.staysOn(), textAt(u.next, "name")
+	on, name := u.staysOn(), xmldoc.TextAt(u.next, "name")
 	if u.g.state == machine.Saved && len(u.edits) > 0 {
 		// Its memory must not meet other hardware than it knew.
 		if err := u.start(u.g); err != nil {
@@ -246,7 +246,7 @@ func (u *redefinition) redefine(renames bool) error {
 func (u *redefinition) changeMedia() error {
 	var done []string
 	for _, edit := range u.edits {
-		if target := attrAt(edit.Within, "target", "dev"); u.isNewMedium(edit) && !slices.Contains(done, target) {
+		if target := xmldoc.AttrAt(edit.Within, "target", "dev"); u.isNewMedium(edit) && !slices.Contains(done, target) {
 			done = append(done, target)
 			flags := virt.DomainDeviceModifyLive | virt.DomainDeviceModifyForce
 			if err := u.rpc.DomainUpdateDeviceFlags(u.g.dom, render(findDrive(u.g.def, target)), flags); err != nil {
@@ -260,7 +260,7 @@ func (u *redefinition) changeMedia() error {
 // relabel gives a running domain its new title and description.
 func (u *redefinition) relabel() error {
 	for tag, kind := range map[string]virt.DomainMetadataType{"title": virt.DomainMetadataTitle, "description": virt.DomainMetadataDescription} {
-		if text := textAt(u.g.def, tag); u.g.state != machine.Stopped && u.g.live != nil && text != textAt(u.g.live, tag) &&
+		if text := xmldoc.TextAt(u.g.def, tag); u.g.state != machine.Stopped && u.g.live != nil && text != xmldoc.TextAt(u.g.live, tag) &&
 			slices.ContainsFunc(u.edits, func(e xmldoc.Edit) bool { return e.Path == tag }) {
 			if err := u.rpc.DomainSetMetadata(u.g.dom, int32(kind), virt.OptString{text}, nil, nil, virt.DomainAffectLive); err != nil {
 				return fmt.Errorf("cannot change its %s while it runs; it gets that at its next start: %w", tag, err)

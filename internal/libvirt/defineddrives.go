@@ -8,6 +8,8 @@ import (
 
 	"github.com/beevik/etree"
 	"libvirt.org/go/libvirtxml"
+
+	"github.com/guestform/guestform/internal/libvirt/xmldoc"
 )
 
 // longestChain bounds the walk through backing files, which can form a loop.
@@ -24,7 +26,7 @@ func (c *conn) respellDrives(actual, declared *etree.Element) {
 		return
 	}
 	for _, want := range declared.FindElements("./devices/disk") {
-		drive, source := findDrive(actual, attrAt(want, "target", "dev")), want.SelectElement("source")
+		drive, source := findDrive(actual, xmldoc.AttrAt(want, "target", "dev")), want.SelectElement("source")
 		if drive == nil || source == nil || drive.SelectElement("source") == nil {
 			continue
 		}
@@ -72,7 +74,7 @@ func (c *conn) spellOutDrives(def *etree.Element) {
 			source.CreateAttr(key, file)
 		}
 		// A guest can make a raw disk look like an overlay on any host file.
-		if attrAt(drive, "driver", "type") == formatQCOW2 && !slices.Equal(c.chainBelow(v), chainPaths(drive)) {
+		if xmldoc.AttrAt(drive, "driver", "type") == formatQCOW2 && !slices.Equal(c.chainBelow(v), chainPaths(drive)) {
 			drop(drive, "backingStore")
 			store := drive
 			for _, backing := range c.chainBelow(v) {
@@ -99,7 +101,7 @@ func (c *conn) chainBelow(v volume) (chain []diskFile) {
 // chainPaths returns the backing files that a drive names.
 func chainPaths(drive *etree.Element) (chain []diskFile) {
 	for store := drive.SelectElement("backingStore"); store != nil && store.SelectElement("source") != nil; store = store.SelectElement("backingStore") {
-		chain = append(chain, diskFile{path: attrAt(store, "source", "file"), format: attrAt(store, "format", "type")})
+		chain = append(chain, diskFile{path: xmldoc.AttrAt(store, "source", "file"), format: xmldoc.AttrAt(store, "format", "type")})
 	}
 	return chain
 }
@@ -109,13 +111,13 @@ func chainPaths(drive *etree.Element) (chain []diskFile) {
 func (c *conn) hasStaleChain(def *etree.Element) bool {
 	return c.host.hasAppArmor() && slices.ContainsFunc(def.FindElements("./devices/disk/backingStore/source/../.."), func(drive *etree.Element) bool {
 		v, found := c.volumeAt(c.sourcePath(drive.SelectElement("source")))
-		return found && attrAt(drive, "driver", "type") == formatQCOW2 && !slices.Equal(c.chainBelow(v), chainPaths(drive))
+		return found && xmldoc.AttrAt(drive, "driver", "type") == formatQCOW2 && !slices.Equal(c.chainBelow(v), chainPaths(drive))
 	})
 }
 
 // ownLogSuffix ends the name of the console log that we give a declared domain.
 func ownLogSuffix(def *etree.Element) string {
-	return fmt.Sprintf("-console-%.8s.log", textAt(def, "uuid"))
+	return fmt.Sprintf("-console-%.8s.log", xmldoc.TextAt(def, "uuid"))
 }
 
 func isOwnLog(def *etree.Element, file string) bool {
@@ -124,7 +126,7 @@ func isOwnLog(def *etree.Element, file string) bool {
 
 // ownLog returns the console log that we gave def, or none.
 func (c *conn) ownLog(def *etree.Element) volumeRef {
-	file := attrAt(def, "devices/serial/log", "file")
+	file := xmldoc.AttrAt(def, "devices/serial/log", "file")
 	if !isOwnLog(def, file) {
 		return volumeRef{}
 	}
@@ -143,7 +145,7 @@ func (c *conn) keepLog(def *etree.Element, old string) {
 		return
 	}
 	port := def.FindElement("./devices/serial")
-	if console := def.FindElement("./devices/console"); port == nil && console != nil && slices.Contains([]string{"", "serial"}, attrAt(console, "target", "type")) {
+	if console := def.FindElement("./devices/console"); port == nil && console != nil && slices.Contains([]string{"", "serial"}, xmldoc.AttrAt(console, "target", "type")) {
 		port = console
 	}
 	if port == nil {
@@ -154,7 +156,7 @@ func (c *conn) keepLog(def *etree.Element, old string) {
 		if err != nil {
 			return
 		}
-		old = p.path(strings.ReplaceAll(textAt(def, "name"), "/", "-") + ownLogSuffix(def))
+		old = p.path(strings.ReplaceAll(xmldoc.TextAt(def, "name"), "/", "-") + ownLogSuffix(def))
 	}
 	if setConsoleLog(def, old); port.SelectElement("log") == nil {
 		add(port, "log", "file", old, "append", "off")

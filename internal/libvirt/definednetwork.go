@@ -73,7 +73,7 @@ func (n DefinedNetwork) Quirks(declared string) string {
 }
 
 func parseNetwork(text string) (*etree.Element, error) {
-	root, err := parse(text)
+	root, err := xmldoc.Parse(text)
 	if err == nil && root.Tag != "network" {
 		err = fmt.Errorf("its root is <%s>", root.Tag)
 	}
@@ -94,13 +94,13 @@ func (d *Driver) CreateDefinedNetwork(ctx context.Context, want NetworkDefinitio
 	if err != nil {
 		return DefinedNetwork{}, nil, err
 	}
-	if textAt(def, "uuid") == "" {
+	if xmldoc.TextAt(def, "uuid") == "" {
 		child(def, "uuid").SetText(uuid.NewString())
 	}
 	defer c.locks.lock(networksLock)()
 	for _, key := range []string{"name", "uuid"} {
 		// A definition would replace that of a network with the same name and UUID.
-		if holder, err := c.lookupNetwork(textAt(def, key)); err == nil {
+		if holder, err := c.lookupNetwork(xmldoc.TextAt(def, key)); err == nil {
 			return DefinedNetwork{}, nil, &machine.ArgError{Arg: key, Err: &machine.NameTakenError{
 				What: "network", Name: holder.Name, URL: c.URL(), ID: holder.UUID, Address: "libvirt_network.NAME",
 			}}
@@ -110,7 +110,7 @@ func (d *Driver) CreateDefinedNetwork(ctx context.Context, want NetworkDefinitio
 	}
 	n, err := c.storeNetwork(def, want.Autostart)
 	if err != nil {
-		return DefinedNetwork{}, nil, errors.Join(err, c.deleteNetwork(textAt(def, "uuid")))
+		return DefinedNetwork{}, nil, errors.Join(err, c.deleteNetwork(xmldoc.TextAt(def, "uuid")))
 	}
 	notes, err := c.plugInAgain(n)
 	return n.defined(), notes, err

@@ -60,7 +60,7 @@ func (d *Driver) prepareNetworkChange(ctx context.Context, r NetworkRedefinition
 	u.next, _ = xmldoc.Merge(own, was, want)
 	keepOneMask(own, u.next)
 	addHosts(u.next, others)
-	if mode := attrAt(u.next, "forward", "mode"); mode != attrAt(u.have.def, "forward", "mode") {
+	if mode := xmldoc.AttrAt(u.next, "forward", "mode"); mode != xmldoc.AttrAt(u.have.def, "forward", "mode") {
 		dropFilledIn(u.next, want, mode == "bridge", u.have.Mode == machine.Bridged)
 	}
 	u.restart = u.have.Running && (!xmldoc.Equivalent(startupPart(u.have.def), startupPart(u.next)) || repeatsAName(u.have.def, u.next))
@@ -90,7 +90,7 @@ func dropFilledIn(next, want *etree.Element, toHostBridge, fromHostBridge bool) 
 	if bridge := next.SelectElement("bridge"); bridge != nil && toHostBridge {
 		bridge.RemoveAttr("stp")
 		bridge.RemoveAttr("delay")
-	} else if bridge != nil && fromHostBridge && attrAt(want, "bridge", "name") == "" {
+	} else if bridge != nil && fromHostBridge && xmldoc.AttrAt(want, "bridge", "name") == "" {
 		bridge.RemoveAttr("name")
 	}
 }
@@ -288,8 +288,8 @@ func (c *conn) plugInAgain(n network) ([]machine.Note, error) {
 	var plan machine.Plan
 	err := c.eachOfKind(func(dom virt.Domain, def *etree.Element, live bool) {
 		for _, iface := range def.FindElements("./devices/interface") {
-			byName := attrAt(iface, "source", "network") == n.Name
-			if !live || n.Bridge == "" || !byName && !n.ownsBridge(attrAt(iface, "source", "bridge")) {
+			byName := xmldoc.AttrAt(iface, "source", "network") == n.Name
+			if !live || n.Bridge == "" || !byName && !n.ownsBridge(xmldoc.AttrAt(iface, "source", "bridge")) {
 				continue
 			}
 			if err := c.replug(dom, iface, n, byName); err != nil {

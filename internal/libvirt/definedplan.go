@@ -73,7 +73,7 @@ func (d *Driver) prepareRedefinition(ctx context.Context, r Redefinition) (u *re
 // check finds the faults in the values whose paths changes accepts.
 func (u *redefinition) check(changes func(path string) bool) error {
 	var faults machine.Faults
-	name := textAt(u.next, "name")
+	name := xmldoc.TextAt(u.next, "name")
 	if name != "" && changes("name") {
 		var err error
 		if u.Holder, err = u.machineHolder(name); u.Holder != nil && u.Holder.ID == u.ID {
@@ -92,7 +92,7 @@ func (u *redefinition) check(changes func(path string) bool) error {
 		}
 		u.noteMemory(&u.Plan, machine.Spec{Name: name, Memory: amount})
 	}
-	native := slices.Contains([]string{"", u.host.arch()}, attrAt(u.next, "os/type", "arch"))
+	native := slices.Contains([]string{"", u.host.arch()}, xmldoc.AttrAt(u.next, "os/type", "arch"))
 	if u.next.SelectAttrValue("type", "") == "kvm" && native && changes("@type") {
 		const fix = `set type = "qemu", and no "host-passthrough" CPU, to run it under emulation`
 		if !u.host.offers("kvm") {
@@ -139,7 +139,7 @@ func (u *redefinition) isLive(edit xmldoc.Edit) bool {
 
 func (u *redefinition) isNewMedium(edit xmldoc.Edit) bool {
 	return (strings.HasPrefix(edit.Path, "devices/disk/source") || edit.Path == "devices/disk@type") &&
-		edit.Within.SelectAttrValue("device", "") == "cdrom" && findDrive(u.g.live, attrAt(edit.Within, "target", "dev")) != nil
+		edit.Within.SelectAttrValue("device", "") == "cdrom" && findDrive(u.g.live, xmldoc.AttrAt(edit.Within, "target", "dev")) != nil
 }
 
 // detached returns the files of the disks that the change takes from the domain.

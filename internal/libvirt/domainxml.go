@@ -8,6 +8,7 @@ import (
 
 	"github.com/beevik/etree"
 
+	"github.com/guestform/guestform/internal/libvirt/xmldoc"
 	"github.com/guestform/guestform/internal/machine"
 	"github.com/guestform/guestform/internal/size"
 )
@@ -168,12 +169,12 @@ func findDrive(root *etree.Element, target string) *etree.Element {
 		return nil
 	}
 	for _, drive := range root.FindElements("./devices/disk") {
-		if attrAt(drive, "target", "dev") == target {
+		if xmldoc.AttrAt(drive, "target", "dev") == target {
 			return drive
 		}
 	}
 	for _, mount := range root.FindElements("./devices/filesystem") {
-		if isContainer(root) && attrAt(mount, "target", "dir") == target {
+		if isContainer(root) && xmldoc.AttrAt(mount, "target", "dir") == target {
 			return mount
 		}
 	}
@@ -212,7 +213,7 @@ func freePorts(live *etree.Element) int {
 
 func findInterface(root *etree.Element, mac string) *etree.Element {
 	for _, iface := range root.FindElements("./devices/interface") {
-		if attrAt(iface, "mac", "address") == mac {
+		if xmldoc.AttrAt(iface, "mac", "address") == mac {
 			return iface
 		}
 	}

@@ -12,6 +12,7 @@ import (
 	virt "github.com/digitalocean/go-libvirt"
 	"github.com/google/uuid"
 
+	"github.com/guestform/guestform/internal/libvirt/xmldoc"
 	"github.com/guestform/guestform/internal/machine"
 )
 
@@ -63,7 +64,7 @@ func (c *conn) readFilter(name string) (*etree.Element, error) {
 	} else if err != nil {
 		return nil, fmt.Errorf("cannot read filter %s: %w", name, err)
 	}
-	return parse(text)
+	return xmldoc.Parse(text)
 }
 
 func (c *conn) hasFilter(want *etree.Element) (bool, error) {
@@ -82,7 +83,7 @@ func (c *conn) putFilter(want *etree.Element) (changed bool, err error) {
 	// Two processes that make the fence at once must agree on its UUID.
 	id := uuid.NewSHA1(uuid.NameSpaceURL, []byte(markerNamespace+"/"+name)).String()
 	if have != nil {
-		id = textAt(have, "uuid")
+		id = xmldoc.TextAt(have, "uuid")
 	}
 	def := want.Copy()
 	add(def, "uuid").SetText(id)

@@ -8,6 +8,7 @@ import (
 
 	"github.com/beevik/etree"
 
+	"github.com/guestform/guestform/internal/libvirt/xmldoc"
 	"github.com/guestform/guestform/internal/machine"
 )
 
@@ -116,7 +117,7 @@ func filterElement(name string, inbound *machine.Firewall, n network) *etree.Ele
 func sideFilterElement(name string, n network, subnets []netip.Prefix) *etree.Element {
 	filter := emptyFilter(name)
 	for _, subnet := range subnets {
-		ruleList{filter, 150}.add("drop", "out", "ip", []string{"dstmacaddr", attrAt(n.def, "mac", "address")}, subnetAttrs("src", subnet))
+		ruleList{filter, 150}.add("drop", "out", "ip", []string{"dstmacaddr", xmldoc.AttrAt(n.def, "mac", "address")}, subnetAttrs("src", subnet))
 	}
 	return filter
 }
@@ -147,7 +148,7 @@ func addConnectionRules(filter *etree.Element, f family, inbound *machine.Firewa
 // addConfinement holds what the guest hands to the host to what n's mode allows.
 func addConfinement(filter *etree.Element, f family, n network, own []netip.Prefix) {
 	local := ruleList{filter, 100}
-	local.add("accept", "out", f.packet, []string{"match", "no", "dstmacaddr", attrAt(n.def, "mac", "address")})
+	local.add("accept", "out", f.packet, []string{"match", "no", "dstmacaddr", xmldoc.AttrAt(n.def, "mac", "address")})
 	for _, subnet := range f.only(append(slices.Clone(own), netip.MustParsePrefix("fe80::/10"))) {
 		local.add("accept", "out", f.packet, subnetAttrs("dst", subnet))
 	}
@@ -161,7 +162,7 @@ func addConfinement(filter *etree.Element, f family, n network, own []netip.Pref
 // addDatagramRules drops the UDP from or through the host that no rule allows, and
 // that by its ports cannot be an answer.
 func addDatagramRules(filter *etree.Element, f family, n network, own []netip.Prefix, inbound *machine.Firewall) {
-	udp := []string{"srcmacaddr", attrAt(n.def, "mac", "address"), "protocol", "udp"}
+	udp := []string{"srcmacaddr", xmldoc.AttrAt(n.def, "mac", "address"), "protocol", "udp"}
 	open := ruleList{filter, 300}
 	for _, r := range inbound.Allow {
 		if r.Protocol != machine.UDP && r.Protocol != machine.AnyProtocol {
@@ -193,7 +194,7 @@ func fenceElement(networks []network) *etree.Element {
 	for _, f := range families() {
 		var closed []netip.Prefix
 		for _, n := range networks {
-			translated := n.Mode == machine.NAT && (!f.is6 || attrAt(n.def, "forward/nat", "ipv6") == "yes")
+			translated := n.Mode == machine.NAT && (!f.is6 || xmldoc.AttrAt(n.def, "forward/nat", "ipv6") == "yes")
 			if n.Running && (translated || n.Mode == machine.Isolated) {
 				closed = append(closed, f.only(n.hostAddresses())...)
 			}

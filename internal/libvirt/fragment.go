@@ -10,6 +10,7 @@ import (
 
 	"github.com/beevik/etree"
 
+	"github.com/guestform/guestform/internal/libvirt/xmldoc"
 	"github.com/guestform/guestform/internal/machine"
 )
 
@@ -29,7 +30,7 @@ func parseFragment(text string) (*etree.Element, error) {
 			return nil, machine.Argf("libvirt", "the fragment is not XML: %w", err)
 		}
 	}
-	root, err := parse("<domain>" + text + "</domain>")
+	root, err := xmldoc.Parse("<domain>" + text + "</domain>")
 	if err != nil {
 		return nil, machine.Argf("libvirt", "the fragment is not XML: %w", err)
 	}
@@ -47,7 +48,7 @@ func parseFragment(text string) (*etree.Element, error) {
 			return nil, machine.Argf("libvirt", "the fragment sets <%s>, which guestform manages: use %s instead", e.Tag, arg)
 		}
 	}
-	if attrAt(root, "os", "firmware") != "" || attrAt(root, "os/loader", "type") == "pflash" {
+	if xmldoc.AttrAt(root, "os", "firmware") != "" || xmldoc.AttrAt(root, "os/loader", "type") == "pflash" {
 		return nil, machine.Argf("libvirt", "the fragment chooses the firmware, which guestform manages: use firmware instead")
 	}
 	return root, nil

@@ -3,6 +3,8 @@ package libvirt
 import (
 	"strings"
 	"testing"
+
+	"github.com/guestform/guestform/internal/libvirt/xmldoc"
 )
 
 // FuzzFragment holds that an editor's habits do not change a fragment, and that
@@ -46,7 +48,7 @@ func FuzzFragment(f *testing.F) {
 			if err := setFragment(domain, defaults, change[0], change[1]); err != nil {
 				t.Fatal(err)
 			}
-			if _, err := parse(render(domain)); err != nil {
+			if _, err := xmldoc.Parse(render(domain)); err != nil {
 				t.Fatalf("%q leaves %s: %v", text, render(domain), err)
 			}
 		}

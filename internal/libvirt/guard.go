@@ -11,6 +11,7 @@ import (
 	"github.com/beevik/etree"
 	virt "github.com/digitalocean/go-libvirt"
 
+	"github.com/guestform/guestform/internal/libvirt/xmldoc"
 	"github.com/guestform/guestform/internal/machine"
 )
 
@@ -79,7 +80,7 @@ func (p post) filter(networks []network) *etree.Element {
 // refersRightly reports whether def has the NIC's filter if and only if it needs one.
 func (p post) refersRightly(def *etree.Element) bool {
 	iface := findInterface(def, p.MAC)
-	return iface == nil || (attrAt(iface, "filterref", "filter") == p.tag) == p.filtered()
+	return iface == nil || (xmldoc.AttrAt(iface, "filterref", "filter") == p.tag) == p.filtered()
 }
 
 // refer makes that so, and reports whether it had to change def.
@@ -90,7 +91,7 @@ func (p post) refer(def *etree.Element) bool {
 	iface := findInterface(def, p.MAC)
 	if drop(iface, "filterref"); p.filtered() {
 		add(iface, "filterref", "filter", p.tag)
-		if isContainer(def) && attrAt(iface, "target", "dev") == "" {
+		if isContainer(def) && xmldoc.AttrAt(iface, "target", "dev") == "" {
 			child(iface, "target").CreateAttr("dev", vethName(p.MAC))
 		}
 	}
@@ -102,7 +103,7 @@ func (p post) port(g *guest) string {
 	if g.live == nil || findInterface(g.live, p.MAC) == nil {
 		return ""
 	}
-	return attrAt(findInterface(g.live, p.MAC), "target", "dev")
+	return xmldoc.AttrAt(findInterface(g.live, p.MAC), "target", "dev")
 }
 
 // guard gives g the names and filters that its marker and its networks call for,
@@ -191,7 +192,7 @@ func (c *conn) filterSaved(g *guest, posts []post) error {
 	var def *etree.Element
 	text, err := c.rpc.DomainManagedSaveGetXMLDesc(g.dom, virt.DomainXMLSecure)
 	if err == nil {
-		def, err = parse(text)
+		def, err = xmldoc.Parse(text)
 	}
 	if err == nil && referAll(def, posts) {
 		err = c.rpc.DomainManagedSaveDefineXML(g.dom, []string{render(def)}, 0)

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/guestform/guestform/internal/libvirt/xmldoc"
 	"github.com/guestform/guestform/internal/machine"
 )
 
@@ -100,7 +101,7 @@ func checkRoomForFilter(g *guest, l link) error {
 	if iface == nil {
 		return nil
 	}
-	if name := attrAt(iface, "filterref", "filter"); name != "" && taggedFor(name) == "" {
+	if name := xmldoc.AttrAt(iface, "filterref", "filter"); name != "" && taggedFor(name) == "" {
 		return fmt.Errorf("its NIC %s has the filter %q, and can have only one: take that off with `virsh edit`, or do without firewall and isolate", l.MAC, name)
 	}
 	if iface.SelectElement("virtualport") != nil {
@@ -198,7 +199,7 @@ func (c *conn) confirmFilters(g *guest) error {
 	}
 	for _, l := range g.marker.Links {
 		iface, running := findInterface(g.def, l.MAC), findInterface(g.live, l.MAC)
-		if iface == nil || running == nil || attrAt(iface, "filterref", "filter") != nicTag(g.id(), l.MAC) || !c.isHere() {
+		if iface == nil || running == nil || xmldoc.AttrAt(iface, "filterref", "filter") != nicTag(g.id(), l.MAC) || !c.isHere() {
 			continue
 		}
 		if err := checkBridgeSettings(linkOf(running).VLAN != 0, true); err != nil {

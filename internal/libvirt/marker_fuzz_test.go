@@ -1,6 +1,10 @@
 package libvirt
 
-import "testing"
+import (
+	"testing"
+
+	"github.com/guestform/guestform/internal/libvirt/xmldoc"
+)
 
 // FuzzMarker holds that a marker is found only on the object that it names, and
 // survives being written into a definition and read from it.
@@ -20,7 +24,7 @@ func FuzzMarker(f *testing.F) {
 			t.Fatalf("object %q is marked with %+v, %v", id, m, err)
 		}
 		putMarker(domain, m)
-		stored, err := parse(render(domain))
+		stored, err := xmldoc.Parse(render(domain))
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -13,6 +13,7 @@ import (
 	virt "github.com/digitalocean/go-libvirt"
 	"github.com/google/uuid"
 
+	"github.com/guestform/guestform/internal/libvirt/xmldoc"
 	"github.com/guestform/guestform/internal/machine"
 	"github.com/guestform/guestform/internal/owner"
 	"github.com/guestform/guestform/internal/size"
@@ -41,7 +42,7 @@ type Pool struct {
 
 // Meets reports whether p is all that a definition says.
 func (p Pool) Meets(xml string) bool {
-	want, err := parse(xml)
+	want, err := xmldoc.Parse(xml)
 	return err == nil && meets(p.def, want)
 }
 
@@ -70,7 +71,7 @@ func (c *conn) findPool(idOrName string) (p Pool, err error) {
 		p.XML, err = c.rpc.StoragePoolGetXMLDesc(p.handle, virt.StorageXMLInactive)
 	}
 	if err == nil {
-		p.def, err = parse(p.XML)
+		p.def, err = xmldoc.Parse(p.XML)
 	}
 	if err != nil {
 		return p, fmt.Errorf("storage pool %q on %s: %w", idOrName, c.URL(), err)
@@ -103,7 +104,7 @@ func (d *Driver) PlanPool(ctx context.Context, ch PoolChange) (plan PoolPlan, _ 
 	if err != nil {
 		return plan, err
 	}
-	want, err := parse(ch.Want.XML)
+	want, err := xmldoc.Parse(ch.Want.XML)
 	if err != nil {
 		return plan, fmt.Errorf("its XML cannot be read: %w", err)
 	}
@@ -127,7 +128,7 @@ func (d *Driver) PlanPool(ctx context.Context, ch PoolChange) (plan PoolPlan, _ 
 		}
 	}
 	slices.Sort(plan.Replace)
-	was, err := parse(ch.Was.XML)
+	was, err := xmldoc.Parse(ch.Was.XML)
 	plan.Redefine = !meets(have.def, want) || err == nil && !meets(want, was)
 	return plan, nil
 }
@@ -157,7 +158,7 @@ func (d *Driver) CreatePool(ctx context.Context, want PoolSpec) (Pool, []machine
 	if err != nil {
 		return Pool{}, nil, err
 	}
-	def, _ := parse(want.XML) // the plan has
+	def, _ := xmldoc.Parse(want.XML) // the plan has
 	name := child(def, "name").Text()
 	defer c.locks.lock("pool " + name)()
 	mislaid, holder, err := c.poolHolder(name)
@@ -237,7 +238,7 @@ func (d *Driver) UpdatePool(ctx context.Context, ch PoolChange) (Pool, []machine
 	if err != nil {
 		return p, nil, err
 	}
-	def, _ := parse(ch.Want.XML) // the plan has
+	def, _ := xmldoc.Parse(ch.Want.XML) // the plan has
 	want, active := ch.Want, p.Active
 	if plan.Redefine {
 		child(def, "uuid").SetText(p.ID)

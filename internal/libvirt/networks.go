@@ -10,6 +10,7 @@ import (
 	virt "github.com/digitalocean/go-libvirt"
 	"github.com/google/uuid"
 
+	"github.com/guestform/guestform/internal/libvirt/xmldoc"
 	"github.com/guestform/guestform/internal/machine"
 	"github.com/guestform/guestform/internal/owner"
 	"github.com/guestform/guestform/internal/wording"
@@ -24,7 +25,7 @@ func (c *conn) readNetwork(handle virt.Network, flags virt.NetworkXMLFlags) (net
 	if err != nil {
 		return network{}, err
 	}
-	def, err := parse(text)
+	def, err := xmldoc.Parse(text)
 	if err != nil {
 		return network{}, err
 	}
@@ -131,7 +132,7 @@ type members struct {
 func (c *conn) networkUsers(n network) (users members, err error) {
 	err = c.eachDomain(func(dom virt.Domain, def *etree.Element, live bool) {
 		ifaces := slices.DeleteFunc(def.FindElements("./devices/interface"), func(iface *etree.Element) bool {
-			return attrAt(iface, "source", "network") != n.Name && !n.ownsBridge(attrAt(iface, "source", "bridge"))
+			return xmldoc.AttrAt(iface, "source", "network") != n.Name && !n.ownsBridge(xmldoc.AttrAt(iface, "source", "bridge"))
 		})
 		if len(ifaces) == 0 {
 			return

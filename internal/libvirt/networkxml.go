@@ -9,6 +9,7 @@ import (
 	"github.com/beevik/etree"
 	virt "github.com/digitalocean/go-libvirt"
 
+	"github.com/guestform/guestform/internal/libvirt/xmldoc"
 	"github.com/guestform/guestform/internal/machine"
 	"github.com/guestform/guestform/internal/owner"
 )
@@ -51,8 +52,8 @@ type network struct {
 
 func networkOf(def *etree.Element) network {
 	n := network{def: def, Network: machine.Network{
-		Name: textAt(def, "name"), UUID: textAt(def, "uuid"), Mode: machine.Isolated,
-		Bridge: attrAt(def, "bridge", "name"), Domain: attrAt(def, "domain", "name"),
+		Name: xmldoc.TextAt(def, "name"), UUID: xmldoc.TextAt(def, "uuid"), Mode: machine.Isolated,
+		Bridge: xmldoc.AttrAt(def, "bridge", "name"), Domain: xmldoc.AttrAt(def, "domain", "name"),
 	}}
 	// A marker that cannot be read is not this project's.
 	mark, _, _ := readMarker[networkMarker](def, n.UUID)
@@ -64,7 +65,7 @@ func networkOf(def *etree.Element) network {
 		n.Mode = machine.Routed
 	} else if n.Mode == "bridge" && n.Bridge != "" {
 		n.Mode, n.Uplink, n.CIDR, n.Gateway, n.Domain = machine.Bridged, n.Bridge, mark.CIDR, mark.Gateway, mark.Domain
-		n.VLAN, _ = strconv.Atoi(attrAt(def, "vlan/tag", "id"))
+		n.VLAN, _ = strconv.Atoi(xmldoc.AttrAt(def, "vlan/tag", "id"))
 	}
 	n.tagsVLANs = def.SelectElement("virtualport") != nil || n.Mode == "hostdev" || n.Mode == "passthrough"
 	if ip := firstIPv4(def); ip != nil {

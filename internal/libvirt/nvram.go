@@ -6,6 +6,7 @@ import (
 
 	"github.com/beevik/etree"
 
+	"github.com/guestform/guestform/internal/libvirt/xmldoc"
 	"github.com/guestform/guestform/internal/machine"
 )
 
@@ -25,7 +26,7 @@ func (c *conn) ownNVRAM(g *guest) error {
 // spellOutNVRAM returns g's <nvram>, or nil if it has none. Before libvirt 9.2 a
 // definition leaves it out, and each start works it out from the machine's name.
 func (c *conn) spellOutNVRAM(g *guest) *etree.Element {
-	if nvram := g.def.FindElement("./os/nvram"); nvram != nil || attrAt(g.def, "os", "firmware") != "efi" {
+	if nvram := g.def.FindElement("./os/nvram"); nvram != nil || xmldoc.AttrAt(g.def, "os", "firmware") != "efi" {
 		return nvram
 	}
 	dir := "/var/lib/libvirt/qemu/nvram"

@@ -13,6 +13,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/guestform/guestform/internal/cloudinit"
+	"github.com/guestform/guestform/internal/libvirt/xmldoc"
 	"github.com/guestform/guestform/internal/machine"
 	"github.com/guestform/guestform/internal/size"
 )
@@ -31,7 +32,7 @@ type guest struct {
 
 // hasAgent reports whether the guest's agent listens. Asking one that does not takes seconds.
 func (g *guest) hasAgent() bool {
-	return g.live != nil && attrAt(g.live, "devices/channel/target[@name='"+agentChannel+"']", "state") == "connected"
+	return g.live != nil && xmldoc.AttrAt(g.live, "devices/channel/target[@name='"+agentChannel+"']", "state") == "connected"
 }
 
 func (g *guest) id() string { return idOf(g.dom) }
@@ -42,7 +43,7 @@ func (c *conn) definition(dom virt.Domain, flags virt.DomainXMLFlags) (*etree.El
 	if err != nil {
 		return nil, err
 	}
-	return parse(text)
+	return xmldoc.Parse(text)
 }
 
 // domain looks a machine up by id. A libvirt UUID is never given out twice, so
@@ -124,7 +125,7 @@ func (c *conn) inferMarker(def *etree.Element) marker {
 	}
 	slices.SortStableFunc(disks, func(a, b *etree.Element) int { return bootOrder(a) - bootOrder(b) })
 	for i, disk := range disks {
-		s := slot{Target: attrAt(disk, "target", "dev")}
+		s := slot{Target: xmldoc.AttrAt(disk, "target", "dev")}
 		v, inPool := c.volumeAt(c.sourcePath(disk.SelectElement("source")))
 		if inPool {
 			s.Volume = v.ref()
@@ -145,20 +146,20 @@ func (c *conn) inferMarker(def *etree.Element) marker {
 }
 
 func bootOrder(disk *etree.Element) int {
-	if order, err := strconv.Atoi(attrAt(disk, "boot", "order")); err == nil {
+	if order, err := strconv.Atoi(xmldoc.AttrAt(disk, "boot", "order")); err == nil {
 		return order
 	}
 	return math.MaxInt32
 }
 
 func linkOf(iface *etree.Element) link {
-	l := link{MAC: attrAt(iface, "mac", "address")}
-	l.VLAN, _ = strconv.Atoi(attrAt(iface, "vlan/tag", "id"))
+	l := link{MAC: xmldoc.AttrAt(iface, "mac", "address")}
+	l.VLAN, _ = strconv.Atoi(xmldoc.AttrAt(iface, "vlan/tag", "id"))
 	switch iface.SelectAttrValue("type", "") {
 	case "network":
-		l.Network = attrAt(iface, "source", "network")
+		l.Network = xmldoc.AttrAt(iface, "source", "network")
 	case "bridge":
-		l.Bridge = attrAt(iface, "source", "bridge")
+		l.Bridge = xmldoc.AttrAt(iface, "source", "bridge")
 	}
 	return l
 }
@@ -202,7 +203,7 @@ func (g *guest) attached(s slot) bool {
 // in reports whether def has the drive.
 func (s slot) in(def *etree.Element) bool {
 	drive := findDrive(def, s.Target)
-	return drive != nil && (s.Serial == "" || textAt(drive, "serial") == s.Serial)
+	return drive != nil && (s.Serial == "" || xmldoc.TextAt(drive, "serial") == s.Serial)
 }
 
 // displaced reports whether another drive has the slot's target.
@@ -231,21 +232,14 @@ func firmwareOf(def *etree.Element) machine.Firmware {
 	switch {
 	case isContainer(def):
 		return ""
-	case attrAt(def, "os", "firmware") != "efi" && attrAt(def, "os/loader", "type") != "pflash":
+	case xmldoc.AttrAt(def, "os", "firmware") != "efi" && xmldoc.AttrAt(def, "os/loader", "type") != "pflash":
 		return machine.BIOS
-	case attrAt(def, "os/firmware/feature[@name='enrolled-keys']", "enabled") == "no":
+	case xmldoc.AttrAt(def, "os/firmware/feature[@name='enrolled-keys']", "enabled") == "no":
 		return machine.EFI
-	case attrAt(def, "os/firmware/feature[@name='secure-boot']", "enabled") == "yes", attrAt(def, "os/loader", "secure") == "yes":
+	case xmldoc.AttrAt(def, "os/firmware/feature[@name='secure-boot']", "enabled") == "yes", xmldoc.AttrAt(def, "os/loader", "secure") == "yes":
 		return machine.EFISecure
 	}
 	return machine.EFI
-}
-
-func textAt(def *etree.Element, tag string) string {
-	if e := def.SelectElement(tag); e != nil {
-		return e.Text()
-	}
-	return ""
 }
 
 // spec returns what g is, in the terms that the user writes.
@@ -255,15 +249,15 @@ func (c *conn) spec(g *guest) (machine.Spec, error) {
 		return machine.Spec{}, fmt.Errorf("cannot read machine %q: %w", g.dom.Name, err)
 	}
 	// libvirt always gives memory in KiB.
-	kib, _ := strconv.ParseInt(textAt(g.def, "memory"), 10, 64)
-	cpus, _ := strconv.Atoi(strings.TrimSpace(textAt(g.def, "vcpu")))
+	kib, _ := strconv.ParseInt(xmldoc.TextAt(g.def, "memory"), 10, 64)
+	cpus, _ := strconv.Atoi(strings.TrimSpace(xmldoc.TextAt(g.def, "vcpu")))
 	m := g.marker
 	spec := machine.Spec{
-		Name: textAt(g.def, "name"), Kind: c.kind(), Privileged: c.containers && rootOf(g.def).uid == 0, Image: m.Image,
+		Name: xmldoc.TextAt(g.def, "name"), Kind: c.kind(), Privileged: c.containers && rootOf(g.def).uid == 0, Image: m.Image,
 		CPUs: cpus, Memory: (size.Bytes(kib) * size.KiB).RoundUp(),
 		Disk: c.capacity(g, m.Root), Disks: map[string]machine.Disk{}, Storage: m.Root.Volume.Pool,
 		Firmware: firmwareOf(g.def), Linked: m.Linked, DNS: m.DNS, Firewall: m.Firewall,
-		Running: g.state == machine.Running, Autostart: new(enabled == 1), Description: new(textAt(g.def, "description")),
+		Running: g.state == machine.Running, Autostart: new(enabled == 1), Description: new(xmldoc.TextAt(g.def, "description")),
 		LibvirtXML: m.Fragment, Settings: m.Settings, Nodes: m.Cluster.Nodes, Spread: m.Cluster.Spread, Proxmox: m.Cluster.Proxmox,
 	}
 	for name, s := range m.Disks {

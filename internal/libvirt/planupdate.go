@@ -9,6 +9,7 @@ import (
 
 	virt "github.com/digitalocean/go-libvirt"
 
+	"github.com/guestform/guestform/internal/libvirt/xmldoc"
 	"github.com/guestform/guestform/internal/machine"
 )
 
@@ -230,6 +231,6 @@ func (u *update) copied(m marker) map[string]slot {
 func (g *guest) platform() platform {
 	return platform{
 		domainType: g.def.SelectAttrValue("type", ""),
-		arch:       attrAt(g.def, "os/type", "arch"), machineType: attrAt(g.def, "os/type", "machine"),
+		arch:       xmldoc.AttrAt(g.def, "os/type", "arch"), machineType: xmldoc.AttrAt(g.def, "os/type", "machine"),
 	}
 }

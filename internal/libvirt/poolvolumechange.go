@@ -13,6 +13,7 @@ import (
 	"github.com/beevik/etree"
 	virt "github.com/digitalocean/go-libvirt"
 
+	"github.com/guestform/guestform/internal/libvirt/xmldoc"
 	"github.com/guestform/guestform/internal/machine"
 	"github.com/guestform/guestform/internal/size"
 )
@@ -124,7 +125,7 @@ func (c *conn) reloadMedia(g *guest, v PoolVolume, sameFile bool, plan *machine.
 		}
 		if failure != nil && (!sameFile || isAnswer(failure)) {
 			plan.Notef("A running guest may still see the old content", "The medium in drive %s of machine %q cannot be changed (%s). "+
-				"It has the new %s once it has been off: run `guestform restart %[2]s`.", attrAt(drive, "target", "dev"), g.dom.Name, strings.TrimSpace(failure.Error()), v.Name)
+				"It has the new %s once it has been off: run `guestform restart %[2]s`.", xmldoc.AttrAt(drive, "target", "dev"), g.dom.Name, strings.TrimSpace(failure.Error()), v.Name)
 		}
 	}
 }

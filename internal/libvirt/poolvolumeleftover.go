@@ -10,6 +10,7 @@ import (
 
 	virt "github.com/digitalocean/go-libvirt"
 
+	"github.com/guestform/guestform/internal/libvirt/xmldoc"
 	"github.com/guestform/guestform/internal/machine"
 	"github.com/guestform/guestform/internal/owner"
 	"github.com/guestform/guestform/internal/size"
@@ -77,7 +78,7 @@ func (c *conn) judgeLeftover(ctx context.Context, v PoolVolume, want VolumeSpec,
 
 // untouchedSince reports whether v was last written just after start, and holds next to nothing.
 func untouchedSince(v PoolVolume, start time.Time) bool {
-	def, err := parse(v.XML)
+	def, err := xmldoc.Parse(v.XML)
 	if err != nil || def.FindElement("target/timestamps/mtime") == nil {
 		return false
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/beevik/etree"
 
 	"github.com/guestform/guestform/internal/image"
+	"github.com/guestform/guestform/internal/libvirt/xmldoc"
 	"github.com/guestform/guestform/internal/machine"
 	"github.com/guestform/guestform/internal/size"
 )
@@ -141,7 +142,7 @@ func checkContent(want VolumeSpec, format string, holds size.Bytes) error {
 }
 
 func detailsOf(s VolumeSpec) *etree.Element {
-	if root, err := parse(s.Details); err == nil {
+	if root, err := xmldoc.Parse(s.Details); err == nil {
 		return root
 	}
 	return element("volume")
@@ -167,7 +168,7 @@ func (c *conn) diffVolume(ctx context.Context, ch VolumeChange, probed PoolVolum
 	} else if !untold {
 		replace(VolumeSource, newSource)
 	}
-	actual, err := parse(have.XML)
+	actual, err := xmldoc.Parse(have.XML)
 	if err != nil {
 		return plan, err
 	}

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/guestform/guestform/internal/libvirt/xmldoc"
 	"github.com/guestform/guestform/internal/machine"
 )
 
@@ -146,7 +147,7 @@ func (u *update) copyDisks(ctx context.Context, next *staged) error {
 		if err != nil {
 			return err
 		}
-		if format := attrAt(findDrive(u.g.def, s.Target), "driver", "type"); format != from.file.format && !u.containers {
+		if format := xmldoc.AttrAt(findDrive(u.g.def, s.Target), "driver", "type"); format != from.file.format && !u.containers {
 			return fmt.Errorf("disk %q is attached as %s, but its pool takes it for %s, so a copy could be wrong", name, format, from.file.format)
 		}
 		m.Trash = append(m.Trash, s.Volume)

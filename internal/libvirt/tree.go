@@ -16,6 +16,7 @@ import (
 	virt "github.com/digitalocean/go-libvirt"
 
 	"github.com/guestform/guestform/internal/cloudinit"
+	"github.com/guestform/guestform/internal/libvirt/xmldoc"
 	"github.com/guestform/guestform/internal/machine"
 	"github.com/guestform/guestform/internal/size"
 )
@@ -42,7 +43,7 @@ func (c *conn) createOwned(ctx context.Context, p pool, name string, root accoun
 	if isTree(name) || strings.HasPrefix(name, jobRootPrefix) {
 		format, mode = formatDir, "0700"
 	}
-	def, err := parse(volumeXML(name, format, mode, size.Bytes(len(data)), nil))
+	def, err := xmldoc.Parse(volumeXML(name, format, mode, size.Bytes(len(data)), nil))
 	if err != nil {
 		return err
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/beevik/etree"
 	"github.com/google/uuid"
 
+	"github.com/guestform/guestform/internal/libvirt/xmldoc"
 	"github.com/guestform/guestform/internal/machine"
 	"github.com/guestform/guestform/internal/owner"
 )
@@ -163,7 +164,7 @@ func (c *conn) growInside(ctx context.Context, id string, v volume, want machine
 	if i < 0 {
 		return false, nil
 	}
-	return true, c.growDisk(ctx, g, slot{Target: attrAt(drives[i], "target", "dev")}, want.Size)
+	return true, c.growDisk(ctx, g, slot{Target: xmldoc.AttrAt(drives[i], "target", "dev")}, want.Size)
 }
 
 // DeleteVolume implements machine.Volumes.

@@ -1,7 +1,6 @@
 package libvirt
 
 import (
-	"errors"
 
 	"github.com/beevik/etree"
 )
@@ -41,25 +40,6 @@ func drop(parent *etree.Element, tags ...string) {
 			parent.RemoveChild(e)
 		}
 	}
-}
-
-// attrAt returns an attribute of the first element at path, or "".
-func attrAt(from *etree.Element, path, name string) string {
-	if e := from.FindElement(path); e != nil {
-		return e.SelectAttrValue(name, "")
-	}
-	return ""
-}
-
-func parse(text string) (*etree.Element, error) {
-	doc := etree.NewDocument()
-	if err := doc.ReadFromString(text); err != nil {
-		return nil, err
-	}
-	if doc.Root() == nil {
-		return nil, errors.New("there is no element in it")
-	}
-	return doc.Root(), nil
 }
 
 func render(e *etree.Element) string {
