@@ -25,7 +25,7 @@ resource "proxmox_vm_qemu" "full" {
   sshkeys      = local.key
   nameserver   = "192.0.2.53"
   searchdomain = "lab.example"
-  ipconfig0    = "ip=192.0.2.10/24,gw=192.0.2.1"
+  ipconfig0    = "ip=192.0.2.14/24,gw=192.0.2.1"
   disk {
     type     = "scsi"
     storage  = var.shared

@@ -33,7 +33,7 @@ resource "proxmox_lxc" "ct" {
   network {
     name     = "eth0"
     bridge   = "vmbr0"
-    ip       = "192.0.2.20/24"
+    ip       = "192.0.2.22/24"
     gw       = "192.0.2.1"
     ip6      = "auto"
     firewall = true
@@ -41,8 +41,8 @@ resource "proxmox_lxc" "ct" {
   network {
     name   = "eth1"
     bridge = "vmbr0"
-    hwaddr = "02:00:00:00:00:02"
-    ip     = "198.51.100.20/24"
+    hwaddr = "02:00:00:00:00:05"
+    ip     = "198.51.100.22/24"
     tag    = var.edited ? 21 : 20
   }
 }

@@ -20,8 +20,8 @@ resource "proxmox_vm_qemu" "full" {
   sshkeys            = local.key
   nameserver         = var.edited ? "192.0.2.53" : "192.0.2.53 192.0.2.54"
   searchdomain       = "lab.example"
-  ipconfig0          = var.edited ? "ip=192.0.2.11/24,gw=192.0.2.1" : "ip=192.0.2.10/24,gw=192.0.2.1"
-  ipconfig1          = "ip=198.51.100.10/24"
+  ipconfig0          = var.edited ? "ip=192.0.2.13/24,gw=192.0.2.1" : "ip=192.0.2.12/24,gw=192.0.2.1"
+  ipconfig1          = "ip=198.51.100.11/24"
   cpu {
     cores   = var.edited ? 4 : 2
     sockets = 1
@@ -65,7 +65,7 @@ resource "proxmox_vm_qemu" "full" {
     id       = 0
     model    = "virtio"
     bridge   = "vmbr0"
-    macaddr  = "02:00:00:00:00:01"
+    macaddr  = "02:00:00:00:00:03"
     firewall = true
   }
   network {
