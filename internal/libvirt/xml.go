@@ -1,7 +1,6 @@
 package libvirt
 
 import (
-
 	"github.com/beevik/etree"
 )
 
