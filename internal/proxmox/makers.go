@@ -53,14 +53,11 @@ func (d *Driver) cloneMaker(ctx context.Context, o cloneOrder) (string, maker, e
 	return node, func(at place, m marker) (err error) {
 		params["newid"], params["description"] = at.id(), describe(o.notes, m)
 		send := func() error { return d.api.Run(ctx, http.MethodPost, t.path("clone"), params) }
-		switch {
-		case !t.isVM():
+		if t.isVM() {
+			err = d.onStorage(ctx, queue, weight(!o.linked), send)
+		} else {
 			// A container template is locked while it is being copied.
 			err = d.locks.hold(ctx, "template "+t.id(), send)
-		case o.linked:
-			err = d.onStorage(ctx, queue, allocating, send)
-		default:
-			err = d.onCopy(ctx, queue, t, send)
 		}
 		if err != nil {
 			return fmt.Errorf("cannot clone template %d: %w", t.vmid, err)

@@ -1,9 +1,6 @@
 package proxmox
 
-import (
-	"context"
-	"time"
-)
+import "context"
 
 // The engine may ask for many machines at once. These bound what a node or a storage
 // is given at a time. A guest that boots holds no place in any of them.
@@ -19,10 +16,6 @@ const (
 	// that does not answer keeps one of the node's three API workers for 3 seconds.
 	questionWidth = 2
 )
-
-// briefCopy is how long a full clone may take and still be mostly waiting, for locks and
-// for its task to start, and not for the storage's bandwidth.
-const briefCopy = 3 * time.Second
 
 // weight is what some work asks of a storage.
 type weight bool
@@ -45,29 +38,6 @@ func (d *Driver) onStorage(ctx context.Context, s storage, w weight, work func()
 		return d.locks.share(ctx, "allocating "+s.scope(), copyWidth, work)
 	}
 	return d.locks.share(ctx, "allocating "+s.scope(), allocationWidth, work)
-}
-
-// onCopy runs a full clone of original on s, in its turn. If the last one was brief by then, it moves
-// to the wider queue: no size says how long a storage takes over a disk that is mostly holes.
-func (d *Driver) onCopy(ctx context.Context, s storage, original *guest, clone func() error) error {
-	route := original.id() + " to " + s.scope()
-	timed := func() error {
-		start := time.Now()
-		err := clone()
-		d.recent.noteCopy(route, err == nil && time.Since(start) < briefCopy)
-		return err
-	}
-	var brief bool
-	err := d.onStorage(ctx, s, copying, func() error {
-		if brief = d.recent.copiedBriefly(route); brief {
-			return nil
-		}
-		return timed()
-	})
-	if !brief {
-		return err
-	}
-	return d.onStorage(ctx, s, allocating, timed)
 }
 
 // onNode runs a short task on a node, in its turn.

@@ -34,50 +34,30 @@ func (b *bed) cloneSpec(node string, id int) machine.Spec {
 	return spec
 }
 
-// queueEndlessClones starts 20 creates from specs in turn, and returns once all have queued and
-// the server has seen that many clones. They are cancelled when the test ends.
-func (b *bed) queueEndlessClones(clones int, specs ...machine.Spec) {
-	const creates = 20
-	b.sim.SetTaskTime("qmclone", time.Hour)
-	ctx, cancel := context.WithCancel(b.ctx())
-	var all sync.WaitGroup
-	b.Cleanup(all.Wait)
-	b.Cleanup(cancel)
-	for i := range creates {
-		spec := specs[i%len(specs)]
-		spec.Name = fmt.Sprint("m", i)
-		all.Go(func() { _, _ = b.Create(ctx, spec) })
-	}
-	// A create is journalled as the last thing before it asks for its turn.
-	b.eventually("every create to queue", func() bool {
-		entries, err := b.project.Entries()
-		return err == nil && len(entries) >= creates && b.sim.Count(`/clone$`) >= clones
-	})
-	b.sim.SetTaskTime("qmclone", 0)
-}
-
 func TestCopiesQueueForEachStorageOfEachNode(t *testing.T) {
 	t.Parallel()
 	b := simulatedBed(t, sim.Options{Version: 9})
 	first, second := b.cloneSpec("pve1", 9001), b.cloneSpec("pve2", 9002)
-	b.queueEndlessClones(8, first, second)
+	b.sim.SetTaskTime("qmclone", time.Hour)
+	ctx, cancel := context.WithCancel(b.ctx())
+	var all sync.WaitGroup
+	defer all.Wait()
+	defer cancel()
+	for i := range 20 {
+		spec := []machine.Spec{first, second}[i%2]
+		spec.Name = fmt.Sprint("m", i)
+		all.Go(func() { _, _ = b.Create(ctx, spec) }) // none ends before it is cancelled
+	}
+	// A create is journalled as the last thing before it asks for its turn.
+	b.eventually("every create to queue", func() bool {
+		entries, err := b.project.Entries()
+		return err == nil && len(entries) == 20 && b.sim.Count(`/clone$`) >= 8
+	})
 
+	b.sim.SetTaskTime("qmclone", 0)
 	first.Name, first.Linked = "linked", true
 	b.create(first)
 	same(b, "clones on each node, with the linked one", []int{b.sim.Count(`pve1/.*/clone$`), b.sim.Count(`pve2/.*/clone$`)}, []int{4 + 1, 4})
-}
-
-func TestABriefCopyWidensOnlyItsOwnQueue(t *testing.T) {
-	t.Parallel()
-	b := simulatedBed(t, sim.Options{Version: 9})
-	tried, untried := b.cloneSpec("pve1", 9001), b.cloneSpec("pve2", 9002)
-	tried.Name = "first"
-	b.create(tried)
-	b.queueEndlessClones(1+8+4, tried, untried)
-
-	untried.Name, untried.Linked = "linked", true
-	b.create(untried)
-	same(b, "clones on each node", []int{b.sim.Count(`pve1/.*/clone$`), b.sim.Count(`pve2/.*/clone$`)}, []int{1 + 8, 4 + 1})
 }
 
 func TestMachinesBootSideBySide(t *testing.T) {

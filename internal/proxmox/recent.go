@@ -13,8 +13,6 @@ type recent struct {
 	names map[int]string
 	// made holds the guests that it made in no pool, by handle, until they are changed.
 	made map[string]newborn
-	// brief holds the routes, from an original to a storage, whose last full clone was brief.
-	brief map[string]bool
 }
 
 // newborn is a guest that was made a moment ago.
@@ -86,21 +84,6 @@ func (r *recent) changing(id string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	delete(r.made, id)
-}
-
-func (r *recent) noteCopy(route string, brief bool) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if r.brief == nil {
-		r.brief = map[string]bool{}
-	}
-	r.brief[route] = brief
-}
-
-func (r *recent) copiedBriefly(route string) bool {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return r.brief[route]
 }
 
 // original returns what find gives for a guest to clone. A template, which hardly ever
