@@ -56,6 +56,7 @@ func TestExampleFleetRunsItsPlaybook(t *testing.T) {
 func TestAJumpHostLeadsToAMachineThatAdmitsNobodyElse(t *testing.T) {
 	onlyIfLong(t)
 	t.Parallel()
+	holdFirewall(t)
 	l, subnet := newContainerLab(t, "tofu")
 	l.withAnsible()
 	// ssh expands % in each hop's options.

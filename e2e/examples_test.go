@@ -133,6 +133,7 @@ func TestExampleVyOSGetsItsUserDataAsWritten(t *testing.T) {
 }
 
 func TestExampleTwoHosts(t *testing.T) {
+	onlyIfLong(t)
 	t.Parallel()
 	l, spare := newLab(t, "terraform"), testbed.Start(t)
 	l.example("two-hosts", "image = %q\nhosts = { main = %q, spare = %q }", l.image, l.daemon.URI, testbed.StartSSHD(t, spare).URI)

@@ -163,6 +163,7 @@ func TestLibvirt08StylesheetsEditsAreNoDrift(t *testing.T) {
 }
 
 func TestLibvirt08WaitsForALeaseAndKeepsDHCPEntries(t *testing.T) {
+	onlyIfLong(t)
 	t.Parallel()
 	o := oldProject(t, "tofu")
 	subnet := strings.TrimSuffix(o.daemon.AddDefaultNetwork(t).Addr().String(), "0")

@@ -175,6 +175,7 @@ output "address" { value = try(data.libvirt_domain_interface_addresses.vm.interf
 }
 
 func TestLibvirt09KeepsADomainThatFailsInTheState(t *testing.T) {
+	onlyIfLong(t)
 	t.Parallel()
 	l := libvirtProject(t, "terraform")
 	l.daemon.AddDefaultNetwork(t)

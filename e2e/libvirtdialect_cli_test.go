@@ -140,6 +140,7 @@ func TestLibvirtDialectGuestsAreCheckedAndReached(t *testing.T) {
 }
 
 func TestALibvirtDialectsGuestIsAdoptedWhileItRuns(t *testing.T) {
+	onlyIfLong(t)
 	onBothLibvirtLines(t, func(t *testing.T, l *lab, line libvirtLine) {
 		l.writeFor(line.release, line.with("vm", "vm", webMAC, 64))
 		l.apply()

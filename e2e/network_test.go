@@ -46,6 +46,7 @@ func has(t *testing.T, what, text, part string, want bool) {
 func TestFiltersFollowAVM(t *testing.T) {
 	onlyIfLong(t)
 	t.Parallel()
+	holdFirewall(t)
 	l := newLab(t, "tofu")
 	declare := func(network, firewall string) {
 		l.set("memory = \"64MiB\"\nnetworks = [{ name = guestform_network.lan.name, address = \"10.81.0.200/24\" }]\n"+firewall,

@@ -10,9 +10,19 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 )
+
+var firewall sync.Mutex
+
+// holdFirewall keeps apart the tests that load filters or probe them. All daemons share one
+// firewall, and libvirt unhooks every filter for a moment whenever it loads one.
+func holdFirewall(t *testing.T) {
+	firewall.Lock()
+	t.Cleanup(firewall.Unlock)
+}
 
 // serve has a container echo on ports 5000 and 5001, and returns its link-local address.
 func (l *lab) serve(name string) string {
@@ -37,6 +47,7 @@ func (l *lab) finds(from string, want map[string]string) {
 
 func TestTrafficBetweenNetworks(t *testing.T) {
 	t.Parallel()
+	holdFirewall(t)
 	l, _ := newContainerLab(t, "tofu")
 	const (
 		one = "mode = \"routed\"\ncidr = \"10.83.1.0/24\"\ndomain = \"one.test\"\nisolate = true\n"
@@ -87,6 +98,12 @@ func TestTrafficBetweenNetworks(t *testing.T) {
 	l.finds("other", map[string]string{"tcp/10.83.1.200/5001": "open", "ping/10.83.1.200/": "shut", "udp/" + web + "/5000": "open"})
 	equal(t, "the boots", l.daemon.ContainerVirsh(t, "list"), boots)
 
+	if !long() {
+		l.destroy()
+		l.hasNoFilters()
+		return
+	}
+
 	// One machine goes, one gets another name and address, and one restarts with the filter that it got while running.
 	renamed := strings.Replace(l.container("db", on("one", `"10.83.1.9/24"`)), `name = "db"`, `name = "store"`, 1)
 	moved := strings.Replace(rest, on("two", `"10.83.2.2/24"`), on("two", `"10.83.2.3/24"`), 1)
@@ -96,12 +113,10 @@ func TestTrafficBetweenNetworks(t *testing.T) {
 	l.converge()
 	l.finds("store", map[string]string{"tcp/store.one.test/22": "open", "tcp/web.one.test/22": "unnamed", "tcp/db.one.test/22": "unnamed", "tcp/10.83.2.3/22": "shut", "tcp/10.83.2.4/22": "shut"})
 	l.finds("other", map[string]string{"tcp/10.83.1.9/22": "open", "tcp/10.83.2.4/22": "open"})
-	if long() {
-		l.virsh("nwfilter-binding-delete", "gf"+strings.ReplaceAll(l.state("plain").Attributes.Networks[0].MAC, ":", ""))
-		l.finds("store", map[string]string{"tcp/10.83.2.4/22": "open"})
-		l.converge().says("0 added, 1 changed")
-		l.finds("store", map[string]string{"tcp/10.83.2.4/22": "shut"})
-	}
+	l.virsh("nwfilter-binding-delete", "gf"+strings.ReplaceAll(l.state("plain").Attributes.Networks[0].MAC, ":", ""))
+	l.finds("store", map[string]string{"tcp/10.83.2.4/22": "open"})
+	l.converge().says("0 added, 1 changed")
+	l.finds("store", map[string]string{"tcp/10.83.2.4/22": "shut"})
 	equal(t, "the entries", strings.Count(l.virsh("net-dumpxml", "one"), "<host "), 2)
 
 	l.destroy()

@@ -14,6 +14,7 @@ import (
 // TestStack follows examples/client-vpc through a client's life. Each step builds on the last.
 func TestStack(t *testing.T) {
 	t.Parallel()
+	holdFirewall(t)
 	h := newHosting(t)
 	acme, other := tenant{name: "acme", id: 1, php: 1}, tenant{name: "north-wind", id: 2, php: 1}
 
@@ -22,6 +23,11 @@ func TestStack(t *testing.T) {
 	h.up()
 	h.serves(acme, "acme-php-1")
 	h.replicates(acme)
+	if !long() {
+		h.planIsEmpty()
+		h.keepsSecret(h.secrets(acme), "acme-lb", "acme-php-1", "acme-db-1", "acme-db-2")
+		return
+	}
 
 	t.Log("From one PHP server to three")
 	acme.php = 3
@@ -35,14 +41,10 @@ func TestStack(t *testing.T) {
 	t.Log("A second client is kept out")
 	alone := h.containers()
 	h.set("", acme, other)
-	if long() {
-		equal(t, "hosts that Ansible changed", h.up().changedHosts(10), "north-wind-db-1 north-wind-db-2 north-wind-lb north-wind-php-1")
-		h.serves(other, "north-wind-php-1")
-		if slices.ContainsFunc(h.secrets(other), func(secret string) bool { return slices.Contains(h.secrets(acme), secret) }) {
-			t.Error("the clients share a secret")
-		}
-	} else {
-		h.apply()
+	equal(t, "hosts that Ansible changed", h.up().changedHosts(10), "north-wind-db-1 north-wind-db-2 north-wind-lb north-wind-php-1")
+	h.serves(other, "north-wind-php-1")
+	if slices.ContainsFunc(h.secrets(other), func(secret string) bool { return slices.Contains(h.secrets(acme), secret) }) {
+		t.Error("the clients share a secret")
 	}
 	h.isolates(acme, other)
 
@@ -53,9 +55,7 @@ func TestStack(t *testing.T) {
 	equal(t, "networks", h.daemon.Virsh(t, "net-list", "--all", "--name"), "client-acme")
 	h.serves(acme, acme.phpServers()...)
 
-	if long() {
-		h.survivesUpkeep(acme)
-	}
+	h.survivesUpkeep(acme)
 	h.destroy()
 	equal(t, "containers", h.containers(), "")
 }
