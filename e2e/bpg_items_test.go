@@ -36,6 +36,7 @@ resource "proxmox_virtual_environment_role" "r" {
 resource "proxmox_virtual_environment_user" "u" {
   user_id = "ops@pve"
   email   = "ops@example.org"
+  keys    = "ccccccabcdef"
   acl {
     path      = "/vms"
     role_id   = proxmox_virtual_environment_role.r.role_id
@@ -77,9 +78,9 @@ func TestBPGPoolsUsersAndHA(t *testing.T) {
 	c.converge().says("0 added, 5 changed, 0 destroyed")
 	ha, user, acl := c.item("/cluster/ha/resources/vm:101"), c.item("/access/users/ops@pve"), c.list("/access/acl", nil)
 	equal(t, "what changed", fmt.Sprintf("%q", []string{
-		c.item("/pools/lab")["comment"], ha["comment"], ha["max_restart"], fmt.Sprint(c.item("/access/roles/Watcher")), user["email"], user["enable"],
+		c.item("/pools/lab")["comment"], ha["comment"], ha["max_restart"], fmt.Sprint(c.item("/access/roles/Watcher")), user["email"], user["enable"], user["keys"],
 		c.item("/access/users/ops@pve/token/ci")["expire"], fmt.Sprint(len(acl), acl[0]["path"]),
-	}), `["" "" "0" "map[VM.Audit:1]" "" "0" "2208988800" "1/vms/101"]`)
+	}), `["" "" "0" "map[VM.Audit:1]" "" "0" "ccccccabcdef" "2208988800" "1/vms/101"]`)
 	equal(t, "token", c.run("output", "-raw", "token").stdout, token)
 
 	// With the state gone, nothing is taken over unasked, and everything can be imported.

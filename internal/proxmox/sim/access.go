@@ -147,7 +147,7 @@ func (r *call) editUser(action string, u *user) error {
 	if r.p["groups"] != "" {
 		return die("%s failed: no such group '%s'", action, r.p["groups"])
 	}
-	for _, key := range []string{"comment", "email", "firstname", "lastname"} {
+	for _, key := range []string{"comment", "email", "firstname", "lastname", "keys"} {
 		if r.has(key) {
 			u.details[key] = r.p[key]
 		}
