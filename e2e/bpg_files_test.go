@@ -203,6 +203,28 @@ func TestADeleteSparesTheFileThatItsApplyHasWritten(t *testing.T) {
 	}
 }
 
+func TestAReplacedDownloadOrSeedOutlivesItsPredecessor(t *testing.T) {
+	t.Parallel()
+	const url = "https://images.example/tools.iso"
+	for _, tc := range []struct{ header, kind, body, volume string }{
+		{usesBPG, "proxmox_download_file", fmt.Sprintf("node_name = \"pve1\"\ndatastore_id = \"local\"\ncontent_type = \"iso\"\noverwrite_unmanaged = true\nurl = %q", url), "local:iso/tools.iso"},
+		{strings.Replace(usesBPG, "bpg/", "Telmate/", 1), "proxmox_cloud_init_disk", "name = \"web\"\npve_node = \"pve1\"\nstorage = \"local\"\nuser_data = \"#cloud-config\"", "local:iso/tf-ci-web.iso"},
+	} {
+		t.Run(tc.kind, func(t *testing.T) {
+			c := dialectProject(t, "tofu", sim.Options{})
+			// The simulator answers for the URL, and nothing leaves this computer.
+			c.env = append(c.env, "GUESTFORM_OFFLINE=")
+			c.sim.Publish(url, []byte("tools"))
+			c.file("main.tf", tc.header+fmt.Sprintf("resource %q \"f\" {\n%s\nlifecycle { create_before_destroy = true }\n}", tc.kind, tc.body))
+			c.apply()
+			c.apply("-replace=" + tc.kind + ".f").says("1 added, 0 changed, 1 destroyed")
+			if _, err := c.sim.ReadVolume("pve1", tc.volume); err != nil {
+				t.Error(err)
+			}
+		})
+	}
+}
+
 func TestBPGKeepsADownloadThatItCannotGetAgain(t *testing.T) {
 	t.Parallel()
 	const url, volume = "https://images.example/debian.iso", "local:iso/debian.iso"
