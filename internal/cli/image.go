@@ -179,7 +179,7 @@ func (a *app) pull(ctx context.Context, store *image.Store, request image.Reques
 	}
 	sink.Finish(subject, "ready, "+size.Bytes(img.FileSize).Approx(), err == nil)
 	if err == nil {
-		fmt.Fprintln(a.display.Above(a.Stdout), "sha256:"+img.Digest)
+		fmt.Fprintln(a.display.Above(a.Stdout), machine.ImageID(img.Digest))
 	}
 	return err
 }

@@ -21,18 +21,12 @@ const (
 	basePrefix    = "guestform-base-"
 	partialSuffix = ".partial"
 	pinInfix      = ".pin-"
-	digestPrefix  = "sha256:"
 )
 
 // base is a whole base image.
 type base struct {
 	volume
 	digest string
-}
-
-// digestIn returns the digest that an image id names.
-func digestIn(source string) (string, bool) {
-	return strings.CutPrefix(strings.ToLower(source), digestPrefix)
 }
 
 // cutBase returns what follows the prefix in the name of a base image or its flags.
@@ -106,7 +100,7 @@ func (c *conn) locate(ctx context.Context, req image.Request, fetch bool, subjec
 	if req.Source == machine.UnknownImage {
 		return located{}, fmt.Errorf(`%q stands for the unknown image of an imported machine: name a real one, such as "debian:13"`, req.Source)
 	}
-	if digest, isID := digestIn(req.Source); isID {
+	if digest, isID := machine.DigestIn(req.Source); isID {
 		if b, found, err := c.findBase(ctx, digest); found || err != nil {
 			return located{digest: digest, virtualSize: b.capacity, base: &b}, cmp.Or(err, req.Suits(image.Format(b.file.format)))
 		}

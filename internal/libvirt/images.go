@@ -31,7 +31,7 @@ func (d *Driver) PlanImage(ctx context.Context, spec machine.ImageSpec) (string,
 	if img.digest == "" || !c.cfg.Images.Settled(req) {
 		return "", nil
 	}
-	return digestPrefix + img.digest, nil
+	return machine.ImageID(img.digest), nil
 }
 
 // PinImage implements machine.Images.
@@ -82,7 +82,7 @@ func (d *Driver) GetImage(ctx context.Context, id string) (machine.Image, error)
 	if err != nil {
 		return machine.Image{}, err
 	}
-	digest, _ := digestIn(id)
+	digest, _ := machine.DigestIn(id)
 	b, found, err := c.findBase(ctx, digest)
 	if err != nil {
 		return machine.Image{}, err
@@ -99,7 +99,7 @@ func (c *conn) describeBase(b base) (machine.Image, error) {
 		kind = machine.Container
 	}
 	return machine.Image{
-		ID: digestPrefix + b.digest, Storage: b.handle.Pool, Path: b.file.path, Format: b.file.format,
+		ID: machine.ImageID(b.digest), Storage: b.handle.Pool, Path: b.file.path, Format: b.file.format,
 		FileSize: size.Bytes(length), VirtualSize: b.capacity, Kind: kind,
 	}, err
 }
@@ -110,7 +110,7 @@ func (d *Driver) UnpinImage(ctx context.Context, id, pin string) error {
 	if err != nil {
 		return err
 	}
-	digest, _ := digestIn(id)
+	digest, _ := machine.DigestIn(id)
 	pools, err := c.listPools()
 	if err != nil {
 		return err

@@ -119,7 +119,7 @@ func (c *conn) gather(ctx context.Context, g *guest, want machine.Spec) (have fa
 	}
 	if have.sameImage = g.marker.Adopted || want.Image == "" || g.marker.HasImage(want.Image); !have.sameImage {
 		// The same bytes under another name are no reason to replace a machine.
-		digest, isID := digestIn(want.Image)
+		digest, isID := machine.DigestIn(want.Image)
 		if !isID {
 			img, err := c.locate(ctx, c.imageRequest(want.Image, "", want.Kind), false, "")
 			if err != nil {

@@ -2,6 +2,7 @@ package machine
 
 import (
 	"net/netip"
+	"strings"
 
 	"github.com/guestform/guestform/internal/owner"
 	"github.com/guestform/guestform/internal/size"
@@ -24,6 +25,16 @@ type ImageSpec struct {
 	Kind Kind
 	// Name and Node are those of a Proxmox template. Both are optional.
 	Name, Node string
+}
+
+const digestPrefix = "sha256:"
+
+// ImageID returns the ID of the image with this digest.
+func ImageID(digest string) string { return digestPrefix + digest }
+
+// DigestIn returns the digest that source names, if it is an image's ID.
+func DigestIn(source string) (digest string, isID bool) {
+	return strings.CutPrefix(strings.ToLower(source), digestPrefix)
 }
 
 // Image is a base image on the hypervisor.

@@ -154,7 +154,7 @@ func (d *Driver) pin(ctx context.Context, t template, name, pin string) (machine
 func (t template) describe() machine.Image {
 	disk := t.drive(templateDisk)
 	return machine.Image{
-		ID: digestPrefix + t.image.Digest, Storage: disk.storage(), Path: disk.volume, Format: t.image.Format,
+		ID: machine.ImageID(t.image.Digest), Storage: disk.storage(), Path: disk.volume, Format: t.image.Format,
 		FileSize: size.Bytes(t.image.FileSize), VirtualSize: disk.size(), Kind: machine.VM, Name: t.name(), Node: t.node, TemplateID: t.vmid,
 		Pins: t.image.Pins,
 	}
@@ -192,7 +192,7 @@ func (d *Driver) GetTemplate(ctx context.Context, id string, vmid int) (machine.
 }
 
 func (d *Driver) copiesOf(ctx context.Context, id string) ([]template, error) {
-	digest, _ := digestIn(id)
+	digest, _ := machine.DigestIn(id)
 	all, err := d.listTemplates(ctx, time.Now())
 	return slices.DeleteFunc(slices.Clone(all), func(t template) bool { return t.image.Digest != digest }), err
 }
@@ -215,7 +215,7 @@ func (d *Driver) UnpinImage(ctx context.Context, id, pin string) error {
 			return fmt.Errorf("cannot release template %d: %w", t.vmid, err)
 		}
 	}
-	digest, _ := digestIn(id)
+	digest, _ := machine.DigestIn(id)
 	_, err = d.prune(ctx, digest)
 	return err
 }

@@ -16,7 +16,6 @@ import (
 )
 
 const (
-	digestPrefix   = "sha256:"
 	templatePrefix = "template:"
 	// imageArch is the only architecture that Proxmox VE runs on.
 	imageArch = "amd64"
@@ -47,13 +46,9 @@ func (s source) content() string {
 	case s.template != nil:
 		return templatePrefix + s.template.handle
 	case s.digest != "":
-		return digestPrefix + s.digest
+		return machine.ImageID(s.digest)
 	}
 	return s.archive.file
-}
-
-func digestIn(source string) (string, bool) {
-	return strings.CutPrefix(strings.ToLower(source), digestPrefix)
 }
 
 // locate finds an image. With fetch it downloads if need be, reporting as subject.
@@ -69,7 +64,7 @@ func (d *Driver) locate(ctx context.Context, spec machine.ImageSpec, fetch bool,
 		return src, err
 	}
 	src.request = image.Request{Source: spec.Source, Checksum: spec.Checksum, Arch: imageArch}
-	if digest, isID := digestIn(spec.Source); isID {
+	if digest, isID := machine.DigestIn(spec.Source); isID {
 		all, err := d.listTemplates(ctx, lately())
 		if err != nil {
 			return src, err

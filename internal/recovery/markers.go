@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"path"
 	"slices"
-	"strings"
 
 	"github.com/guestform/guestform/internal/machine"
 	"github.com/guestform/guestform/internal/owner"
@@ -94,7 +93,7 @@ func (s *search) lookFor(ctx context.Context, w Want) error {
 	case w.What == owner.Image && w.Image.Kind == machine.Container && w.Image.Source != "":
 		id, err := s.driver.PlanImage(ctx, w.Image)
 		// One with a digest for its id is on libvirt, and is found by its pin.
-		if err != nil || id == "" || strings.HasPrefix(id, "sha256:") {
+		if _, isDigest := machine.DigestIn(id); err != nil || id == "" || isDigest {
 			return err
 		}
 		_, err = s.driver.GetImage(ctx, id)
