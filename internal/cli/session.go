@@ -13,6 +13,7 @@ import (
 	"sync"
 
 	"github.com/guestform/guestform/internal/engine"
+	"github.com/guestform/guestform/internal/environ"
 	"github.com/guestform/guestform/internal/hypervisor"
 	"github.com/guestform/guestform/internal/machine"
 	"github.com/guestform/guestform/internal/provider/hosting"
@@ -85,7 +86,7 @@ func (s *session) heldNames() []machine.NameTakenError {
 
 func (a *app) offerDownload(ctx context.Context, flags engine.Flags) error {
 	missing := fmt.Errorf("%w. Install OpenTofu or Terraform 1.6 or later, or point GUESTFORM_ENGINE at one", engine.ErrNotFound)
-	if engine.Offline() {
+	if environ.Offline() {
 		return fmt.Errorf("%w; GUESTFORM_OFFLINE forbids a download", missing)
 	}
 	missing = fmt.Errorf("%w, or download OpenTofu with `guestform install -engine`", missing)

@@ -90,7 +90,7 @@ func headerProblem(text string) Problem {
 // misplacedHeader finds the signs that such a text was meant for cloud-init.
 func misplacedHeader(text string) (Problem, bool) {
 	if line := strings.TrimSpace(text); looksLikePath(line) {
-		return errorAt(1, fmt.Sprintf("this is the name of a file, not its content; write file(%q)", line)), true
+		return fileNameAt(1, line), true
 	}
 	first := strings.ToLower(strings.TrimSpace(firstLine(text)))
 	if first == "#cloud-init" || first == "# cloud-init" {

@@ -26,7 +26,7 @@ func parseNetworkConfig(text string) (*yaml.Node, []Problem) {
 		return nil, nil
 	}
 	if line := strings.TrimSpace(text); looksLikePath(line) {
-		return nil, []Problem{errorAt(skipped+1, fmt.Sprintf("this is the name of a file, not its content; write file(%q)", line))}
+		return nil, []Problem{fileNameAt(skipped+1, line)}
 	}
 	root, problems := parseYAML(text)
 	if root != nil {

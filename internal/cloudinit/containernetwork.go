@@ -12,8 +12,6 @@ import (
 // one for each program that it may find. As in a VM, earlier interfaces win the
 // default route.
 
-func routeMetric(index int) int { return 100 * (index + 1) }
-
 // serversOf returns the DNS servers that nic is given.
 func (s Seed) serversOf(nic NIC) []netip.Addr {
 	if nic.DNS.IsValid() {

@@ -88,14 +88,16 @@ func (s Seed) generatesNetwork() bool {
 	return text == ""
 }
 
+// routeMetric lets earlier interfaces win the default route.
+func routeMetric(index int) int { return 100 * (index + 1) }
+
 func (s Seed) ethernet(index int) *yaml.Node {
 	nic := s.NICs[index]
 	device := mapping(
 		field{"match", mapping(field{"macaddress", str(strings.ToLower(nic.MAC))})},
 		field{"dhcp4", boolean(nic.usesDHCP())},
 	)
-	// Earlier interfaces win the default route.
-	metric, several := integer(100*(index+1)), len(s.NICs) > 1
+	metric, several := integer(routeMetric(index)), len(s.NICs) > 1
 
 	if nic.usesDHCP() {
 		overrides := mapping()

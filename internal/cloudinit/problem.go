@@ -31,6 +31,10 @@ func warningAt(line int, message string) Problem {
 	return Problem{Line: line, Message: message, Warning: true}
 }
 
+func fileNameAt(line int, name string) Problem {
+	return errorAt(line, fmt.Sprintf("this is the name of a file, not its content; write file(%q)", name))
+}
+
 // firstError turns the first problem that is no warning into an error about
 // the named argument.
 func firstError(argument string, problems []Problem) error {

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/guestform/guestform/internal/engine"
+	"github.com/guestform/guestform/internal/environ"
 	"github.com/guestform/guestform/internal/hypervisor"
 	"github.com/guestform/guestform/internal/libvirt"
 	"github.com/guestform/guestform/internal/libvirt/dial"
@@ -28,7 +29,7 @@ func (e *exam) checkEngine(origin string) {
 	switch {
 	case err == nil:
 		e.checked("%s", found)
-	case errors.Is(err, engine.ErrNotFound) && engine.Offline():
+	case errors.Is(err, engine.ErrNotFound) && environ.Offline():
 		e.add(Error, Engine, project.Position{}, "Neither tofu nor terraform is on PATH, and GUESTFORM_OFFLINE forbids a download.", "Install OpenTofu or Terraform 1.6 or later, or set GUESTFORM_ENGINE to the path of one.")
 	case errors.Is(err, engine.ErrNotFound):
 		e.add(Warning, Engine, project.Position{}, "Neither tofu nor terraform is on PATH.", "Install OpenTofu or Terraform 1.6 or later, or run `guestform init`, which offers to download OpenTofu.")

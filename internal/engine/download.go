@@ -13,6 +13,7 @@ import (
 	"github.com/opentofu/tofudl"
 
 	"github.com/guestform/guestform/internal/durable"
+	"github.com/guestform/guestform/internal/environ"
 	"github.com/guestform/guestform/internal/progress"
 )
 
@@ -30,7 +31,7 @@ type Mirror struct {
 // Download fetches the pinned OpenTofu, checks its signature and checksum, and
 // keeps it where Find looks.
 func Download(ctx context.Context, from Mirror, sink progress.Sink) (err error) {
-	if Offline() {
+	if environ.Offline() {
 		return errors.New("GUESTFORM_OFFLINE forbids downloading OpenTofu: unset it, or install OpenTofu or Terraform yourself")
 	}
 	path, err := downloadPath()
@@ -71,7 +72,7 @@ func Download(ctx context.Context, from Mirror, sink progress.Sink) (err error) 
 }
 
 func downloadPath() (string, error) {
-	dir, err := cacheDir()
+	dir, err := environ.CacheDir("engine")
 	return filepath.Join(dir, "tofu-"+PinnedVersion+exeSuffix()), err
 }
 

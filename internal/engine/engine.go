@@ -8,8 +8,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"slices"
-	"strings"
 )
 
 // Product is the name that an engine gives itself.
@@ -78,17 +76,4 @@ func locate(dir string) (string, error) {
 		}
 	}
 	return "", ErrNotFound
-}
-
-// Offline reports whether GUESTFORM_OFFLINE forbids downloads.
-func Offline() bool {
-	return !slices.Contains([]string{"", "0", "false", "no", "off"}, strings.ToLower(strings.TrimSpace(os.Getenv("GUESTFORM_OFFLINE"))))
-}
-
-func cacheDir() (string, error) {
-	if dir := os.Getenv("GUESTFORM_CACHE_DIR"); dir != "" {
-		return filepath.Abs(filepath.Join(dir, "engine"))
-	}
-	dir, err := os.UserCacheDir()
-	return filepath.Join(dir, "guestform", "engine"), err
 }

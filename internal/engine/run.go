@@ -11,6 +11,8 @@ import (
 	"strings"
 	"syscall"
 	"time"
+
+	"github.com/guestform/guestform/internal/environ"
 )
 
 // Runner runs an engine's commands with a Server's providers attached.
@@ -103,7 +105,7 @@ func (r Runner) environment(c Command) ([]string, error) {
 	if c.Composed {
 		env = withoutCLIArgs(env, "TF_CLI_ARGS_init")
 	}
-	if Offline() {
+	if environ.Offline() {
 		env = append(env, "CHECKPOINT_DISABLE=1")
 	}
 	return slices.Concat(env, c.Env, []string{"TF_REATTACH_PROVIDERS=" + reattach}), nil

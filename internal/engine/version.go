@@ -11,6 +11,7 @@ import (
 	"regexp"
 
 	"github.com/guestform/guestform/internal/durable"
+	"github.com/guestform/guestform/internal/environ"
 )
 
 // Version is an engine's version, such as "1.11.4" or "1.12.0-rc1".
@@ -76,7 +77,7 @@ func memoPath(path string) string {
 	if err != nil {
 		return ""
 	}
-	dir, err := cacheDir()
+	dir, err := environ.CacheDir("engine")
 	if err != nil {
 		return ""
 	}

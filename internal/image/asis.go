@@ -8,6 +8,8 @@ import (
 	"net/url"
 	"os"
 	"strings"
+
+	"github.com/guestform/guestform/internal/environ"
 )
 
 // File is any file, byte for byte as its source has it. It is neither unpacked nor cached.
@@ -54,7 +56,7 @@ func (s *Store) PeekAsIs(source string) (f File, opened bool, err error) {
 		}
 		opened = err == nil
 	case s.offline:
-		err = fmt.Errorf("%s forbids downloading it; unset that, or use a local file", envOffline)
+		err = fmt.Errorf("%s forbids downloading it; unset that, or use a local file", environ.OfflineName)
 	}
 	return f, opened, aboutSource(source, err)
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/gofrs/flock"
 
 	"github.com/guestform/guestform/internal/durable"
+	"github.com/guestform/guestform/internal/environ"
 )
 
 // cacheVersion is the version of the layout, as docs/images.md describes it.
@@ -91,7 +92,7 @@ func errCacheWrite(err error) error {
 		return nil
 	}
 	return fmt.Errorf("cannot write to the image cache: %w; free some space (`guestform image prune`), "+
-		"or set %s to a directory you can write to", err, envCacheDir)
+		"or set %s to a directory you can write to", err, environ.CacheDirName)
 }
 
 func (c cache) read() (*index, error) {
@@ -107,7 +108,7 @@ func (c cache) read() (*index, error) {
 		return ix, nil
 	}
 	if err != nil {
-		return nil, fmt.Errorf("cannot read the image cache: %w; fix its permissions, or set %s to another directory", err, envCacheDir)
+		return nil, fmt.Errorf("cannot read the image cache: %w; fix its permissions, or set %s to another directory", err, environ.CacheDirName)
 	}
 	// The version is read alone, since the rest may have any shape.
 	var marker struct {
@@ -116,7 +117,7 @@ func (c cache) read() (*index, error) {
 	err = json.Unmarshal(data, &marker)
 	if err == nil && marker.Version > cacheVersion {
 		return nil, fmt.Errorf("the image cache in %s has format version %d, and this guestform knows only version %d; "+
-			"upgrade guestform, or set %s to another directory", c.dir, marker.Version, cacheVersion, envCacheDir)
+			"upgrade guestform, or set %s to another directory", c.dir, marker.Version, cacheVersion, environ.CacheDirName)
 	}
 	if err != nil || marker.Version != cacheVersion || json.Unmarshal(data, ix) != nil || !ix.sound() {
 		return nil, fmt.Errorf("the image cache's index %s is damaged; delete it, and images will be fetched again", path)

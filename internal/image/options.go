@@ -5,17 +5,13 @@ import (
 	"math"
 	"net/http"
 	"os"
-	"path/filepath"
 	"strconv"
-	"strings"
 	"time"
+
+	"github.com/guestform/guestform/internal/environ"
 )
 
-const (
-	envCacheDir = "GUESTFORM_CACHE_DIR"
-	envOffline  = "GUESTFORM_OFFLINE"
-	envMaxSize  = "GUESTFORM_MAX_IMAGE_GIB"
-)
+const envMaxSize = "GUESTFORM_MAX_IMAGE_GIB"
 
 // DefaultMaxSize is the largest image file accepted, packed or unpacked.
 const DefaultMaxSize = 128 * gib
@@ -46,22 +42,11 @@ type Options struct {
 
 // DefaultOptions reads the options from the environment.
 func DefaultOptions() (Options, error) {
-	root := os.Getenv(envCacheDir)
-	if root == "" {
-		base, err := os.UserCacheDir()
-		if err != nil {
-			return Options{}, fmt.Errorf("image cache: no directory to keep it in: %w; set %s", err, envCacheDir)
-		}
-		root = filepath.Join(base, "guestform")
+	dir, err := environ.CacheDir("images")
+	if err != nil {
+		return Options{}, err
 	}
-	opts := Options{Dir: filepath.Join(root, "images")}
-
-	switch strings.ToLower(strings.TrimSpace(os.Getenv(envOffline))) {
-	case "", "0", "false", "no", "off":
-	default:
-		opts.Offline = true
-	}
-
+	opts := Options{Dir: dir, Offline: environ.Offline()}
 	if text := os.Getenv(envMaxSize); text != "" {
 		n, err := strconv.ParseInt(text, 10, 64)
 		if err != nil || n < 1 || n > math.MaxInt32 {

@@ -6,6 +6,8 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"github.com/guestform/guestform/internal/environ"
 )
 
 func TestSameSource(t *testing.T) {
@@ -117,13 +119,13 @@ func TestURLsMayHoldAnAtSign(t *testing.T) {
 }
 
 func TestDefaultOptions(t *testing.T) {
-	t.Setenv(envCacheDir, "elsewhere")
+	t.Setenv(environ.CacheDirName, "elsewhere")
 	t.Setenv(envMaxSize, "256")
 	for value, want := range map[string]bool{"": false, "0": false, "False": false, "1": true, "true": true} {
-		t.Setenv(envOffline, value)
+		t.Setenv(environ.OfflineName, value)
 		opts := must(DefaultOptions())
-		if opts.Offline != want || opts.Dir != filepath.Join("elsewhere", "images") || opts.MaxSize != 256*gib {
-			t.Errorf("with %s=%q: %+v", envOffline, value, opts)
+		if opts.Offline != want || opts.Dir != must(filepath.Abs("elsewhere/images")) || opts.MaxSize != 256*gib {
+			t.Errorf("with %s=%q: %+v", environ.OfflineName, value, opts)
 		}
 	}
 	t.Setenv(envMaxSize, "1TB")

@@ -5,6 +5,8 @@ import (
 	"context"
 	"fmt"
 	"path/filepath"
+
+	"github.com/guestform/guestform/internal/environ"
 )
 
 // Store finds, verifies and caches images. Any number of goroutines and
@@ -149,9 +151,9 @@ func (s *Store) obtainable(t target) error {
 	case !s.offline || !t.usesNetwork():
 		return nil
 	case t.kind == kindFile:
-		return fmt.Errorf("%s forbids downloading the checksum file %s; unset it, or give the checksum itself", envOffline, redactURL(t.sumsURL))
+		return fmt.Errorf("%s forbids downloading the checksum file %s; unset it, or give the checksum itself", environ.OfflineName, redactURL(t.sumsURL))
 	}
-	return fmt.Errorf("it is not in the cache and %s forbids downloading it; unset that, run `guestform image pull` while online, or use a local file", envOffline)
+	return fmt.Errorf("it is not in the cache and %s forbids downloading it; unset that, run `guestform image pull` while online, or use a local file", environ.OfflineName)
 }
 
 func (s *Store) obtain(ctx context.Context, t target, report func(Progress)) (Image, error) {

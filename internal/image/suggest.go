@@ -3,6 +3,8 @@ package image
 import (
 	"fmt"
 	"strings"
+
+	"github.com/agext/levenshtein"
 )
 
 func errUnknownName(catalogue []Entry, name string) error {
@@ -27,7 +29,7 @@ func nearestName(catalogue []Entry, name string) string {
 	for _, entry := range catalogue {
 		for _, spelling := range entry.spellings() {
 			spelling = strings.ToLower(spelling)
-			distance := editDistance(name, spelling)
+			distance := levenshtein.Distance(name, spelling, nil)
 			if _, release, _ := strings.Cut(spelling, ":"); release == name {
 				distance = 0
 			}
@@ -37,22 +39,4 @@ func nearestName(catalogue []Entry, name string) string {
 		}
 	}
 	return nearest
-}
-
-func editDistance(a, b string) int {
-	row := make([]int, len(b)+1)
-	for j := range row {
-		row[j] = j
-	}
-	for i := range len(a) {
-		diagonal := row[0]
-		row[0] = i + 1
-		for j := range len(b) {
-			if a[i] != b[j] {
-				diagonal++
-			}
-			diagonal, row[j+1] = row[j+1], min(diagonal, row[j]+1, row[j+1]+1)
-		}
-	}
-	return row[len(b)]
 }

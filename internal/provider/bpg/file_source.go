@@ -14,7 +14,7 @@ import (
 	"time"
 	"unicode/utf8"
 
-	"github.com/guestform/guestform/internal/engine"
+	"github.com/guestform/guestform/internal/environ"
 	"github.com/guestform/guestform/internal/image"
 	"github.com/guestform/guestform/internal/machine"
 	"github.com/guestform/guestform/internal/provider/dialect"
@@ -102,7 +102,7 @@ func openLocal(path string) (fileSource, error) {
 
 // fetch downloads to this computer, as the length must be known before an upload.
 func fetch(ctx context.Context, block dialect.Values, tempDir string) (fileSource, error) {
-	if engine.Offline() {
+	if environ.Offline() {
 		return fileSource{}, proxmox.ErrOffline
 	}
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, block.Text("path"), nil)
