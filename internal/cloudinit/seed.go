@@ -29,6 +29,9 @@ type Seed struct {
 	DNS  []netip.Addr
 	// HostKey is installed when PinsHostKey says so.
 	HostKey HostKey
+	// VendorScript is a script of ours, which runs after the user's vendor-data. A
+	// Verbatim seed has none.
+	VendorScript string
 	// Extra holds further files for the root of the volume.
 	Extra map[string][]byte
 }

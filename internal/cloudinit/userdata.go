@@ -70,6 +70,11 @@ func (s Seed) userAndVendorData() (user, vendor string, err error) {
 	if user, err = encodeParts(parts); err != nil {
 		return "", "", err
 	}
+	if s.VendorScript != "" {
+		// A checkout may have given it CRLF.
+		script, _ := tidy(s.VendorScript)
+		data.vendor = append(data.vendor, part{contentType: typeScript, body: script})
+	}
 	vendor, err = encodeParts(data.vendor)
 	return user, vendor, err
 }

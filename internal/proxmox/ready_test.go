@@ -5,6 +5,7 @@ package proxmox_test
 import (
 	"bytes"
 	"context"
+	"encoding/base64"
 	"fmt"
 	"io"
 	"os"
@@ -76,6 +77,25 @@ func TestReadyThroughTheAgent(t *testing.T) {
 			b.Errorf("the machine is %+v", m)
 		}
 		same(b, "requests about it in a refresh", b.sim.Count(`/qemu/100/`), 1)
+	})
+}
+
+func TestAnyVendorDataKeepsTheAgentsInstaller(t *testing.T) {
+	const config = "#cloud-config\ntimezone: UTC\n"
+	simulated(t, sim.Options{}, func(b *bed) {
+		for name, vendor := range map[string]string{
+			"accented": config + "# fuseau réglé\n",
+			"indented": "\n  #cloud-config\n  timezone: UTC\n",
+			"marked":   "\ufeff" + config,
+			"encoded":  base64.StdEncoding.EncodeToString([]byte(config)),
+			"mime":     "Content-Type: multipart/mixed; boundary=b\n\n--b\nContent-Type: text/cloud-config\n\n" + config + "--b--\n",
+		} {
+			spec := b.vm(name)
+			spec.CloudInit.VendorData, spec.Settings.WaitFor = vendor, machine.WaitSSH
+			if got := b.seed(b.create(spec))["vendor-data"]; !strings.Contains(got, "text/x-shellscript") || !strings.Contains(got, "text/cloud-config") {
+				b.Errorf("%s vendor-data lacks the user's part or the agent's installer: %s", name, got)
+			}
+		}
 	})
 }
 

@@ -7,7 +7,6 @@ import (
 	_ "embed"
 	"fmt"
 	"net/netip"
-	"slices"
 	"strings"
 
 	"github.com/guestform/guestform/internal/access"
@@ -116,7 +115,7 @@ func (u *update) buildSeed() ([]byte, seedRecord, error) {
 		seed.NICs = append(seed.NICs, cloudinit.NIC{MAC: l.MAC, Address: l.Address, Gateway: l.Gateway})
 	}
 	if u.wantsAgent {
-		seed.Inputs.VendorData = withScript(in.VendorData, installAgent)
+		seed.VendorScript = installAgent
 	}
 	if !u.change.seed.Deliver {
 		// The same instance keeps its account, and the host key that it has.
@@ -135,24 +134,6 @@ func (u *update) buildSeed() ([]byte, seedRecord, error) {
 	iso, err := seed.ISO()
 	// Some storages, and QEMU on others, take only whole MiB.
 	return append(iso, make([]byte, int(size.Bytes(len(iso)).RoundUp())-len(iso))...), record, err
-}
-
-// withScript returns vendor-data that also runs script. Data that is already a
-// MIME message or is compressed is left as it is.
-func withScript(vendor, script string) string {
-	plain := strings.HasPrefix(vendor, "#") && !slices.ContainsFunc([]byte(vendor), func(b byte) bool { return b >= 0x80 })
-	if strings.TrimSpace(vendor) == "" {
-		return script
-	} else if !plain {
-		return vendor
-	}
-	boundary := "guestform-" + owner.NewToken()
-	message := "Content-Type: multipart/mixed; boundary=\"" + boundary + "\"\nMIME-Version: 1.0\n"
-	for _, part := range []string{vendor, script} {
-		// cloud-init tells a text/plain part's type by its first line.
-		message += "\n--" + boundary + "\nContent-Type: text/plain\n\n" + part
-	}
-	return message + "\n--" + boundary + "--\n"
 }
 
 // needsAgent reports whether the guest's agent may be the only way to see it boot.
