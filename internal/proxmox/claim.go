@@ -39,7 +39,7 @@ func (d *Driver) claimIn(ctx context.Context, ids IDRange, want place, name stri
 			}
 		}
 		m.ID = at.id()
-		entry, err := d.cfg.Project.Begin("machine", name, d.URL(), m.Marker)
+		entry, err := d.cfg.Project.Begin(owner.Machine, name, d.URL(), m.Marker)
 		if err != nil {
 			return nil, entry, err
 		}

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/guestform/guestform/internal/machine"
+	"github.com/guestform/guestform/internal/owner"
 	"github.com/guestform/guestform/internal/proxmox/api"
 )
 
@@ -38,7 +39,7 @@ func (d *Driver) Delete(ctx context.Context, id string) error {
 		return err
 	}
 	h, _ := parseHandle(id)
-	return d.forget("machine", strconv.Itoa(h.vmid), h.token)
+	return d.forget(owner.Machine, strconv.Itoa(h.vmid), h.token)
 }
 
 func (d *Driver) shutDownForGood(ctx context.Context, g *guest, grace time.Duration) error {
@@ -136,7 +137,7 @@ func (d *Driver) destroyAs(ctx context.Context, g *guest, how Removal) error {
 // forget drops the journal's entries for something that is gone. A machine's have
 // a token that starts with token; an imported machine has none.
 func (d *Driver) forget(what, id, token string) error {
-	if what == "machine" && token == "" {
+	if what == owner.Machine && token == "" {
 		return nil
 	}
 	entries, err := d.cfg.Project.About(id)

@@ -58,6 +58,15 @@ func (e *edit) putOrDrop(key, value string) {
 
 func (e *edit) keys() []string { return append(sortedNames(e.set), e.remove...) }
 
+// params returns e as the parameters of an update.
+func (e *edit) params() api.Params {
+	params := maps.Clone(e.set)
+	if len(e.remove) > 0 {
+		params["delete"] = strings.Join(e.remove, ",")
+	}
+	return params
+}
+
 // target is all that a guest's configuration should come to hold.
 type target struct {
 	want  machine.Spec

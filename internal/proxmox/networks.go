@@ -200,7 +200,7 @@ func (d *Driver) realise(ctx context.Context, stored *network, next network) err
 		*stored = next
 		return d.saveRecord(ctx, next)
 	}
-	return d.inTurn(ctx, stored, func(t turn) error {
+	return d.withTurn(ctx, stored, func(t turn) error {
 		before, err := d.readObjects(ctx, next.SDN, runningView, time.Now())
 		if err != nil {
 			return err

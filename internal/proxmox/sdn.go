@@ -192,15 +192,6 @@ func stagingSteps(id string, have, want sdnObjects) (steps []request) {
 	return steps
 }
 
-// params returns e as the parameters of an update.
-func (e *edit) params() api.Params {
-	params := maps.Clone(e.set)
-	if len(e.remove) > 0 {
-		params["delete"] = strings.Join(e.remove, ",")
-	}
-	return params
-}
-
 // stage edits the staged objects of id until they are as wanted.
 func (d *Driver) stage(ctx context.Context, id, lock string, want sdnObjects) error {
 	defer d.listed.forget()

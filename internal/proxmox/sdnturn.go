@@ -72,8 +72,8 @@ type turn struct {
 	n *network
 }
 
-// inTurn runs work with the SDN to itself, and with nothing staged before or after.
-func (d *Driver) inTurn(ctx context.Context, n *network, work func(turn) error) error {
+// withTurn runs work with the SDN to itself, and with nothing staged before or after.
+func (d *Driver) withTurn(ctx context.Context, n *network, work func(turn) error) error {
 	t := turn{d, n}
 	err := t.begin(ctx)
 	if err == nil {

@@ -264,7 +264,7 @@ func (d *Driver) growDetached(ctx context.Context, v volume, to size.Bytes) erro
 func (d *Driver) DeleteVolume(ctx context.Context, id string) error {
 	v, err := d.openVolume(ctx, id)
 	if errors.Is(err, machine.ErrNotFound) {
-		return d.forget("volume", id, "")
+		return d.forget(owner.Volume, id, "")
 	} else if err != nil {
 		return err
 	}
@@ -290,7 +290,7 @@ func (d *Driver) DeleteVolume(ctx context.Context, id string) error {
 	} else if v.entry != nil {
 		return fmt.Errorf("%s is still there after its deletion succeeded", v.entry["volid"])
 	}
-	return d.forget("volume", id, "")
+	return d.forget(owner.Volume, id, "")
 }
 
 // releaseVolume takes a volume from one of this project's machines. When one apply

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"net/http"
 	"slices"
 	"strings"
@@ -70,13 +69,11 @@ func (d *Driver) writeLeaving(ctx context.Context, g *guest, waiting []string, c
 }
 
 func (d *Driver) send(ctx context.Context, g *guest, e *edit) error {
-	params := maps.Clone(e.set)
+	params := e.params()
 	if err := checkRoom(params["description"], 0); err != nil {
 		return err
 	}
-	if params["digest"] = g.config["digest"]; len(e.remove) > 0 {
-		params["delete"] = strings.Join(e.remove, ",")
-	}
+	params["digest"] = g.config["digest"]
 	if g.isTemplate() {
 		defer d.originals.forget()
 	}
