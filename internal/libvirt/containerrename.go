@@ -5,14 +5,20 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/beevik/etree"
 	virt "github.com/digitalocean/go-libvirt"
 	"github.com/google/uuid"
+
+	"github.com/guestform/guestform/internal/libvirt/xmldoc"
 )
 
 // The LXC driver cannot rename, so a container is undefined and defined again. In
 // between, a stand-in holds its definition: a domain named after the container's id,
 // which notes the new name. Whoever misses the container finishes the work.
-const standInPrefix = "guestform-renaming-"
+const (
+	standInPrefix = "guestform-renaming-"
+	notePath      = "./metadata/renaming:to"
+)
 
 // isScaffold recognises the domains that are guestform's tools, and no machines.
 func isScaffold(name string) bool {
@@ -47,6 +53,24 @@ func (c *conn) defineStandIn(g *guest, name string) (virt.Domain, error) {
 	return c.rpc.DomainDefineXMLFlags(render(def), 0)
 }
 
+// autostarts reports whether g starts with the host. A container that is defined
+// again lacks that flag at first, and its stand-in has it.
+func (c *conn) autostarts(g *guest) (bool, error) {
+	enabled, err := c.rpc.DomainGetAutostart(g.dom)
+	if err != nil || enabled == 1 || !c.containers {
+		return enabled == 1, err
+	}
+	standIn, err := c.rpc.DomainLookupByName(standInPrefix + g.id())
+	var def *etree.Element
+	if err == nil {
+		def, err = c.definition(standIn, virt.DomainXMLInactive)
+	}
+	if isCode(err, virt.ErrNoDomain) {
+		return false, nil
+	}
+	return err == nil && xmldoc.AttrAt(def, notePath, "autostart") == "1", err
+}
+
 // restore defines the container that standIn holds, unless it exists, and removes
 // standIn. which is the attribute that has the name to give it.
 func (c *conn) restore(standIn virt.Domain, which string) error {
@@ -58,7 +82,7 @@ func (c *conn) restore(standIn virt.Domain, which string) error {
 	if err != nil {
 		return err
 	}
-	note := def.FindElement("./metadata/renaming:to")
+	note := def.FindElement(notePath)
 	if note == nil {
 		return nil
 	}

@@ -36,6 +36,11 @@ func TestInterruptedRenameLosesNoContainer(t *testing.T) {
 	if all, err := d.List(t.Context()); err != nil || len(all) != 1 {
 		t.Fatalf("the list has %+v (%v)", all, err)
 	}
+	// This is how a kill leaves it just after it was defined again.
+	daemon.ContainerVirsh(t, "autostart", "--disable", "old")
+	if m, err := d.Get(t.Context(), id); err != nil || !m.Untidy || !*m.Autostart {
+		t.Fatalf("before its autostart is put back it is %+v (%v)", m, err)
+	}
 	daemon.ContainerVirsh(t, "undefine", "old")
 	if m, err := d.Get(t.Context(), id); err != nil || m.Name != "new" || m.Untidy || !*m.Autostart {
 		t.Fatalf("with only its stand-in left it is %+v (%v)", m, err)

@@ -244,7 +244,7 @@ func firmwareOf(def *etree.Element) machine.Firmware {
 
 // spec returns what g is, in the terms that the user writes.
 func (c *conn) spec(g *guest) (machine.Spec, error) {
-	enabled, err := c.rpc.DomainGetAutostart(g.dom)
+	autostart, err := c.autostarts(g)
 	if err != nil {
 		return machine.Spec{}, fmt.Errorf("cannot read machine %q: %w", g.dom.Name, err)
 	}
@@ -257,7 +257,7 @@ func (c *conn) spec(g *guest) (machine.Spec, error) {
 		CPUs: cpus, Memory: (size.Bytes(kib) * size.KiB).RoundUp(),
 		Disk: c.capacity(g, m.Root), Disks: map[string]machine.Disk{}, Storage: m.Root.Volume.Pool,
 		Firmware: firmwareOf(g.def), Linked: m.Linked, DNS: m.DNS, Firewall: m.Firewall,
-		Running: g.state == machine.Running, Autostart: new(enabled == 1), Description: new(xmldoc.TextAt(g.def, "description")),
+		Running: g.state == machine.Running, Autostart: &autostart, Description: new(xmldoc.TextAt(g.def, "description")),
 		LibvirtXML: m.Fragment, Settings: m.Settings, Nodes: m.Cluster.Nodes, Spread: m.Cluster.Spread, Proxmox: m.Cluster.Proxmox,
 	}
 	for name, s := range m.Disks {
