@@ -99,7 +99,10 @@ func (r *call) changePassword() (reply, error) {
 func (u *user) describe() object {
 	o := object{"enable": bit(!u.disabled), "expire": u.expire, "email": ""}
 	for key, value := range u.details {
-		o[key] = value
+		// Of the empty ones, only email outlasts the reading of user.cfg.
+		if value != "" {
+			o[key] = value
+		}
 	}
 	return o
 }
