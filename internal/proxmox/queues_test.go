@@ -3,7 +3,6 @@ package proxmox_test
 import (
 	"context"
 	"fmt"
-	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -55,11 +54,9 @@ func TestCopiesQueueForEachStorageOfEachNode(t *testing.T) {
 		return err == nil && len(entries) == 20 && b.sim.Count(`/clone$`) >= 8
 	})
 
+	b.sim.SetTaskTime("qmclone", 0)
 	first.Name, first.Linked = "linked", true
-	all.Go(func() { _, _ = b.Create(ctx, first) })
-	b.eventually("the linked clone to pass the queue", func() bool {
-		return slices.ContainsFunc(b.sim.Requests(`/clone$`), func(r sim.Request) bool { return r.Params["full"] == "0" })
-	})
+	b.create(first)
 	same(b, "clones on each node, with the linked one", []int{b.sim.Count(`pve1/.*/clone$`), b.sim.Count(`pve2/.*/clone$`)}, []int{4 + 1, 4})
 }
 

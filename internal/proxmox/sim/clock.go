@@ -87,7 +87,7 @@ func (r *call) work() error {
 		if r.pace != nil {
 			d = r.scaled(cmp.Or(r.pace.Tasks[r.task.kind], workTime) - r.task.spent)
 		}
-		d += r.taskTimes[r.task.kind]
+		d += r.task.extra
 	}
 	_, err := r.await(nil, d)
 	return err

@@ -63,7 +63,7 @@ func (c *Cluster) editNode(name string, change func(*node) error) error {
 // SetLatency delays every request by d, which is not scaled.
 func (c *Cluster) SetLatency(d time.Duration) { c.edit(func() { c.latency = d }) }
 
-// SetTaskTime adds d, which is not scaled, to tasks of a type such as "qmclone".
+// SetTaskTime adds d, which is not scaled, to the tasks of a type, such as "qmclone", that start from now on.
 func (c *Cluster) SetTaskTime(taskType string, d time.Duration) {
 	c.edit(func() { c.taskTimes[taskType] = d })
 }

@@ -23,6 +23,8 @@ type task struct {
 	warnings            int
 	// spent is the part of its time at a Pace that has gone on making volumes.
 	spent time.Duration
+	// extra is what SetTaskTime gave its kind when it started.
+	extra time.Duration
 	// exit is empty while the task runs.
 	exit                string
 	cancelled, finished chan struct{}
@@ -57,7 +59,7 @@ func (r *call) fork(kind, id string, body func(*call) error) (reply, error) {
 func (r *call) spawn(kind, id string, body func(*call) error) *task {
 	t := &task{
 		kind: kind, id: id, who: r.who, node: r.node, pid: firstPID + len(r.tasks), start: time.Now(),
-		cancelled: make(chan struct{}), finished: make(chan struct{}),
+		extra: r.taskTimes[kind], cancelled: make(chan struct{}), finished: make(chan struct{}),
 	}
 	t.upid = fmt.Sprintf("UPID:%s:%08X:%08X:%08X:%s:%s:%s:", t.node.Name, t.pid, t.pstart(), t.start.Unix(), kind, id, t.who)
 	r.tasks = append(r.tasks, t)
