@@ -164,6 +164,15 @@ func TestVendorScriptIsDeliveredOnce(t *testing.T) {
 	same(t, "in user-data", strings.Contains(string(files[UserDataFile]), "vendor-job"), false)
 }
 
+func TestOurVendorScriptLeavesUserDataAlone(t *testing.T) {
+	seed := testSeed("", "")
+	without := must(seed.Files())
+	seed.VendorScript = "#!/bin/sh\r\nour-job\r\n"
+	with := must(seed.Files())
+	same(t, "vendor-data", string(with[VendorDataFile]), "#!/bin/sh\nour-job\n")
+	same(t, "user-data", string(with[UserDataFile]), string(without[UserDataFile]))
+}
+
 func TestPinsHostKey(t *testing.T) {
 	for text, want := range map[string]bool{
 		"": true,
